@@ -14,7 +14,7 @@ from tests.cluster.harness import programs, settings
 from tests.tools import call
 
 # Places that the kubelet, containerd and CNI write to whatever they are told.
-FIXED_FOLDERS = ("/run", "/var/lib/cni", "/var/lib/kubelet", "/var/log/containers", "/var/log/pods")
+FIXED_FOLDERS = ("/var/lib/cni", "/var/lib/kubelet", "/var/log/containers", "/var/log/pods")
 
 
 class Node:
@@ -23,9 +23,13 @@ class Node:
         self.daemons: dict[str, subprocess.Popen] = {}
 
     def isolate(self) -> None:
+        call("mount", "-t", "tmpfs", "tmpfs", "/run")
         for folder in FIXED_FOLDERS:
+            # On disk, because files in a tmpfs would count against a pod's memory limit.
+            own = self.home / folder.lstrip("/")
+            own.mkdir(parents=True)
             Path(folder).mkdir(parents=True, exist_ok=True)
-            call("mount", "-t", "tmpfs", "tmpfs", folder)
+            call("mount", "--bind", own, folder)
         # The kubelet has a mount namespace of its own, and containerd must see the volumes that it mounts.
         call("mount", "--make-rshared", "/")
         call("ip", "link", "set", "lo", "up")
