@@ -50,9 +50,7 @@ def run_pod(namespace, spec, phase):
 
 
 def await_phase(namespace, phase):
-    kubectl(
-        "-n", namespace, "wait", "pod/subject", f"--for=jsonpath={{.status.phase}}={phase}", "--timeout=2m"
-    )
+    kubectl("-n", namespace, "wait", "pod/subject", f"--for=jsonpath={{.status.phase}}={phase}", "--timeout=2m")
 
 
 def test_nothing_is_routed_out_of_the_namespace():

@@ -97,9 +97,7 @@ class Cluster:
         return [Path(path) / self.cgroup for _, path, kind, *_ in mounts if kind in ("cgroup", "cgroup2")]
 
     def _log_ends(self) -> str:
-        return "\n".join(
-            f"--- {log.name}\n{log.read_text()[-1500:]}" for log in sorted(self.home.glob("logs/*.log"))
-        )
+        return "\n".join(f"--- {log.name}\n{log.read_text()[-1500:]}" for log in sorted(self.home.glob("logs/*.log")))
 
 
 def _make_cgroup(cgroup: Path) -> None:

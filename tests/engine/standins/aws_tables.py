@@ -34,9 +34,7 @@ KINDS = {
     "ec2:Vpc": _ec2("vpc", "vpc", "cidrBlock", computed={"defaultSecurityGroupId": "sg-{token}"}),
     "ec2:Subnet": _ec2("subnet", "subnet", "vpcId cidrBlock availabilityZone availabilityZoneId"),
     "ec2:InternetGateway": _ec2("igw", "internet-gateway", ""),
-    "ec2:Eip": _ec2(
-        "eipalloc", "elastic-ip", "domain", computed={"allocationId": "{id}", "publicIp": "192.0.2.1"}
-    ),
+    "ec2:Eip": _ec2("eipalloc", "elastic-ip", "domain", computed={"allocationId": "{id}", "publicIp": "192.0.2.1"}),
     "ec2:NatGateway": _ec2("nat", "natgateway", "allocationId subnetId connectivityType"),
     "ec2:RouteTable": _ec2("rtb", "route-table", "vpcId"),
     "ec2:Route": Kind("r-{token}", replacing="routeTableId destinationCidrBlock"),
@@ -57,9 +55,7 @@ KINDS = {
         computed={"latestVersion": 1, "defaultVersion": 1},
     ),
     "iam:Role": Kind("{name}", _arn("iam", "role/{name}"), "name namePrefix path", "name"),
-    "iam:Policy": Kind(
-        _arn("iam", "policy/{name}"), "{id}", "name namePrefix path description", named_by="name"
-    ),
+    "iam:Policy": Kind(_arn("iam", "policy/{name}"), "{id}", "name namePrefix path description", named_by="name"),
     "iam:RolePolicy": Kind("{role}:{name}", replacing="name namePrefix role", named_by="name"),
     "iam:RolePolicyAttachment": Kind("{role}/{policyArn}", replacing="role policyArn"),
     "iam:OpenIdConnectProvider": Kind(_arn("iam", "oidc-provider/{token}"), "{id}", "url"),

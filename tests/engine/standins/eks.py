@@ -71,9 +71,7 @@ class Component:
 
     def finish(self, outputs: dict) -> proto.ConstructResponse:
         state = encode(outputs)
-        self.monitor.RegisterResourceOutputs(
-            proto.RegisterResourceOutputsRequest(urn=self.urn, outputs=state)
-        )
+        self.monitor.RegisterResourceOutputs(proto.RegisterResourceOutputsRequest(urn=self.urn, outputs=state))
         needs = {key: {"urns": self.children} for key in outputs}
         return proto.ConstructResponse(urn=self.urn, state=state, stateDependencies=needs)
 
@@ -102,9 +100,7 @@ def _kubeconfig(name: str, endpoint: str, certificate: str) -> dict:
 
 def cluster(component: Component) -> dict:
     inputs = component.inputs
-    role = (
-        inputs.get("serviceRole") or component.child("aws:iam/role:Role", f"{component.name}-eksRole", {})[0]
-    )
+    role = inputs.get("serviceRole") or component.child("aws:iam/role:Role", f"{component.name}-eksRole", {})[0]
     arguments = _pick(inputs, CLUSTER_INPUTS) | {
         "roleArn": component.look_up(role, "arn"),
         "vpcConfig": _pick(inputs, VPC_INPUTS) | {"subnetIds": _subnets(inputs)},

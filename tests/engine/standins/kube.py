@@ -84,9 +84,7 @@ class Kubernetes(Provider):
         cluster = active_cluster(self.config)
         if cluster is None:
             context = self.config.get("context", "(current)")
-            raise Refusal(
-                f"configured Kubernetes cluster is unreachable: no kubeconfig has context {context}"
-            )
+            raise Refusal(f"configured Kubernetes cluster is unreachable: no kubeconfig has context {context}")
         return None if cluster["server"].endswith(".invalid") else Cluster(self.config)
 
     def DiffConfig(self, request, context):
@@ -164,17 +162,10 @@ class Kubernetes(Provider):
         if live is None:
             return proto.ReadResponse()
         # Comparing two live objects tells drift from the server's own respelling, such as 1000m to 1.
-        before, now = (
-            _pruned(each, _as_stored(plain(inputs))) for each in (plain(decode(request.properties)), live)
-        )
+        before, now = (_pruned(each, _as_stored(plain(inputs))) for each in (plain(decode(request.properties)), live))
         live_inputs = request.inputs if now == before else _outputs(inputs, now)
         # Refresh ignores waitFor, so it marks a Job that has not completed as unready.
-        if (
-            inputs
-            and kind == "Job"
-            and not rules.skips_await(plain(inputs))
-            and not rules.holds(live, "Complete")
-        ):
+        if inputs and kind == "Job" and not rules.skips_await(plain(inputs)) and not rules.holds(live, "Complete"):
             _report_unready(context, live, _outputs(inputs, live), live_inputs, "the Job has not completed")
         return proto.ReadResponse(id=request.id, properties=_outputs(inputs, live), inputs=live_inputs)
 
@@ -214,9 +205,7 @@ def _report_unready(context, live: dict, outputs, inputs, reason: str) -> None:
     """Fail in the way that makes the engine keep the object in the stack's state."""
     detail = any_pb2.Any()
     detail.Pack(
-        proto.ErrorResourceInitFailed(
-            id=_identifier(live), properties=outputs, inputs=inputs, reasons=[reason]
-        )
+        proto.ErrorResourceInitFailed(id=_identifier(live), properties=outputs, inputs=inputs, reasons=[reason])
     )
     status = status_pb2.Status(code=grpc.StatusCode.UNKNOWN.value[0], message=reason, details=[detail])
     context.set_trailing_metadata([("grpc-status-details-bin", status.SerializeToString())])

@@ -31,8 +31,7 @@ def active_cluster(config: dict) -> dict | None:
     if not isinstance(document, dict):
         return None
     contexts, clusters = (
-        {each["name"]: each[part] for each in document.get(f"{part}s") or []}
-        for part in ("context", "cluster")
+        {each["name"]: each[part] for each in document.get(f"{part}s") or []} for part in ("context", "cluster")
     )
     context = contexts.get(config.get("context") or document.get("current-context"), {})
     return clusters.get(context.get("cluster"))
@@ -95,9 +94,7 @@ class Cluster:
 
     def delete(self, manifest: dict, custom_timeout: float) -> None:
         cascade = rules.annotation(manifest, "deletionPropagation").lower() or "foreground"
-        self._kubectl(
-            "delete", f"--cascade={cascade}", "--wait=false", "--ignore-not-found", manifest=manifest
-        )
+        self._kubectl("delete", f"--cascade={cascade}", "--wait=false", "--ignore-not-found", manifest=manifest)
         if not (rules.skips_await(manifest) and manifest["kind"] in rules.SKIP_DELETION_WAIT):
             _poll(lambda: self.get(manifest) is None, rules.timeout(manifest, custom_timeout), "be deleted")
 

@@ -1,0 +1,1 @@
+"""tfeks: distributed TensorFlow on EKS GPUs, from one Pulumi stack."""

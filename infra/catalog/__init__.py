@@ -1,0 +1,1 @@
+"""Facts that age: instance shapes and prices (instances), and pinned versions (versions)."""

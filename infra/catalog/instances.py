@@ -1,0 +1,70 @@
+"""Instance shapes and their on-demand Linux prices. prices.json says when and where those held."""
+
+import csv
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+INSTANCES_FILE = Path(__file__).with_name("instances.csv")
+PRICES_FILE = Path(__file__).with_name("prices.json")
+
+# Allowances for the kernel and for the DaemonSets on every node: estimates, not measured on EKS.
+_KERNEL_SHARE = 0.05
+_DAEMON_MILLICORES = 250
+_DAEMON_MIB = 384
+_DAEMON_PODS = 6
+
+
+@dataclass(frozen=True)
+class Instance:
+    name: str
+    vcpus: int
+    memory_mib: int
+    gpus: int
+    gpu_model: str
+    eni_max_pods: int
+    usd_per_hour: float | None  # None: unknown
+
+    @property
+    def _max_pods(self) -> int:
+        return min(self.eni_max_pods, 110 if self.vcpus < 30 else 250)
+
+    @property
+    def free_pods(self) -> int:
+        return max(self._max_pods - _DAEMON_PODS, 0)
+
+    @property
+    def free_millicores(self) -> int:
+        """CPU left for pods after EKS's per-core reservation and the DaemonSets."""
+        first_cores = (60, 10, 5, 5)
+        reserved = sum(first_cores[: self.vcpus]) + 2.5 * max(self.vcpus - len(first_cores), 0)
+        return int(self.vcpus * 1000 - reserved) - _DAEMON_MILLICORES
+
+    @property
+    def free_mib(self) -> int:
+        """Memory left for pods after EKS's per-pod reservation, its eviction margin and the DaemonSets."""
+        reserved = 255 + 11 * self._max_pods + 100
+        return int(self.memory_mib * (1 - _KERNEL_SHARE)) - reserved - _DAEMON_MIB
+
+
+@cache
+def instances() -> dict[str, Instance]:
+    with INSTANCES_FILE.open(newline="", encoding="utf-8") as file:
+        return {
+            row["instance_type"]: Instance(
+                name=row["instance_type"],
+                vcpus=int(row["vcpus"]),
+                memory_mib=int(row["memory_mib"]),
+                gpus=int(row["gpus"]),
+                gpu_model=row["gpu_model"],
+                eni_max_pods=int(row["eni_max_pods"]),
+                usd_per_hour=float(row["usd_per_hour"]) if row["usd_per_hour"] else None,
+            )
+            for row in csv.DictReader(file)
+        }
+
+
+def price_source() -> dict[str, str]:
+    """The `date` and `region` of the catalog's prices."""
+    return dict(json.loads(PRICES_FILE.read_text(encoding="utf-8")))

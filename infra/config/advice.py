@@ -1,0 +1,76 @@
+"""Warnings: what is allowed, but probably not what the user wants."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..catalog import versions
+from ..catalog.instances import instances
+from . import capacity, values
+from .models import Config
+from .problems import Problem, nearest, show
+from .tree import leaves
+
+_BLACKWELL = ("B200", "RTX PRO Server 6000")
+
+
+def warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
+    if not config.cluster.existing:
+        yield from _cluster(config)
+    if config.training.enabled:
+        yield from _training(config)
+    for path, value in leaves(raw):
+        swept = path.startswith(("training.hyperparameters.", "training.sweep."))
+        if swept and isinstance(value, str) and values.loses_digits(value):
+            number = values.hyperparameter(value)
+            yield Problem(path, f"{show(value)} becomes the number {number}. To keep it as text, add a letter.")
+
+
+def _cluster(config: Config) -> Iterator[Problem]:
+    cluster, nodes = config.cluster, config.cluster.gpu_nodes
+    types = [("gpuNodes.instanceType", nodes.instance_type)]
+    types += [("gpuNodes.extraInstanceTypes", name) for name in nodes.extra_instance_types]
+    types += [("systemNodes.instanceType", cluster.system_nodes.instance_type)]
+    for key, name in types:
+        if name not in instances():
+            yield Problem(
+                f"cluster.{key}",
+                f"{name} is not in the catalog (the nearest is {nearest(name, instances()) or 'far off'}), "
+                "so its size is not checked and its price is unknown.",
+            )
+    if nodes.min_size:
+        yield Problem("cluster.gpuNodes.minSize", f"{nodes.min_size}: those nodes bill even when nothing runs.")
+    if versions.KUBERNETES[cluster.version].extended_support:
+        yield Problem(
+            "cluster.version",
+            f"{cluster.version} has left standard support and costs extra. Use {versions.DEFAULT_KUBERNETES}.",
+        )
+    if config.training.node_selector:
+        yield Problem("training.nodeSelector", "the stack's nodes must have these labels, or no pod starts.")
+
+
+def _training(config: Config) -> Iterator[Problem]:
+    training = config.training
+    gpus, command = training.worker.gpus, training.worker.command or training.command
+    on_gpu_group = capacity.plan(config.cluster, training).group == "gpu"
+    shape = instances().get(config.cluster.gpu_nodes.instance_type) if on_gpu_group else None
+    if shape and shape.gpus and not gpus:
+        yield Problem(
+            "training.worker.gpus",
+            f"0, but the pods do not fit the system nodes, so on EKS they would rent {shape.name} and leave "
+            "its GPUs idle. Set cluster.gpuNodes.instanceType to a CPU type such as m6i.xlarge.",
+        )
+    if shape and gpus and shape.gpu_model in _BLACKWELL and not training.given_image:
+        yield Problem("training.image", f"the default image has no kernels for the {shape.gpu_model}.")
+    official = re.fullmatch(r"(?:docker\.io/)?tensorflow/tensorflow:(?:2\.(\d+)[.\d]*|latest)(.*)", training.image)
+    if gpus and official and ("gpu" not in official[2] or int(official[1] or 99) >= 18):
+        yield Problem(
+            "training.image",
+            f"{training.image} is not known to see a GPU: only the -gpu tags can, and from 2.18 on they ship "
+            f"the wrong cuDNN. Use {versions.TENSORFLOW_IMAGE}.",
+        )
+    if training.strategy == "pytorch" and gpus > 1 and not re.search(r"torchrun|torch\.distributed", str(command)):
+        yield Problem("training.command", f"starts one process for {gpus} GPUs. Use [torchrun, train.py].")
+    script = command[1] if len(command) > 1 and re.fullmatch(r"python[\d.]*|torchrun", command[0]) else ""
+    if config.code and re.fullmatch(r"[\w/-]+\.py", script) and script[0] != "/" and script not in config.code.paths:
+        yield Problem("training.command", f"{script} is not among the files that training.source ships.")

@@ -1,0 +1,184 @@
+"""YAML as Pulumi's Go parser reads it, within size limits.
+
+PyYAML only scans here. Its own types differ from Go's (`1e-3`, `no`, `12:30`), it lets a repeated key
+win silently, and it has no bound on what aliases expand to.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from . import limits, tree, values
+from .problems import ConfigError, Problem, refuse
+
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_SPECIAL_FLOAT = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]+)|0|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_TIMESTAMP = re.compile(
+    r"(\d{4})-(\d\d?)-(\d\d?)(?:([Tt ])(\d\d?):(\d\d?):(\d\d?)(\.\d{1,9})?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
+)
+_Keys = tuple[str, ...]
+
+
+def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]:
+    """The file's document, and a warning for each unquoted value that does not arrive as it was typed."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise refuse(path.name, f"cannot be read: {error.strerror}.") from None
+    if len(content) > limits.FILE_BYTES:
+        raise refuse(path.name, f"is larger than {limits.FILE_BYTES >> 10} KiB. Move data into `source`.")
+    reader = _Reader(path.name, content, project_file)
+    try:
+        return reader.document(), reader.warnings
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabs = b"\t" in b"".join(content.splitlines()[line : line + 1])
+        fix = "Indent with spaces, not tabs." if tabs else "Check the indentation, colons and quotes there."
+        raise refuse(f"{path.name}, line {line + 1}", f"is not valid YAML: {error.problem}. {fix}") from None
+    except yaml.YAMLError as error:
+        raise refuse(path.name, f"is not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
+
+
+class _Reader:
+    def __init__(self, name: str, content: bytes, project_file: bool) -> None:
+        self._name, self._project_file = name, project_file
+        self._events: Iterator[Any] = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = self._bytes = 0
+        self.warnings: list[Problem] = []
+
+    def document(self) -> Any:
+        document = None
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                value = self._node(event, ())
+                if document is not None and value is not None:
+                    raise self._refuse(event, "starts a second document, which Pulumi ignores. Remove `---`.")
+                document = document if value is None else value
+        return document
+
+    def _refuse(self, event: Any, message: str) -> ConfigError:
+        return refuse(f"{self._name}, line {event.start_mark.line + 1}", message)
+
+    def _spend(self, event: Any, count: int, size: int) -> None:
+        self._values += count
+        self._bytes += size
+        if self._values > limits.VALUES or self._bytes > limits.TEXT_BYTES:
+            raise self._refuse(
+                event,
+                f"with aliases expanded, the file has more than {limits.VALUES} values or "
+                f"{limits.TEXT_BYTES >> 20} MiB of text. Move data into `source`.",
+            )
+
+    def _node(self, event: Any, keys: _Keys) -> Any:
+        if len(keys) > limits.DEPTH:
+            raise self._refuse(event, f"is nested more than {limits.DEPTH} deep. Flatten it.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._refuse(event, f"*{event.anchor} has no complete &{event.anchor} before it.")
+            value, count, size = self._anchors[event.anchor]
+            self._spend(event, count, size)
+            return value
+        count, size = self._values, self._bytes
+        self._spend(event, 1, len(getattr(event, "value", "")))
+        if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in ("str", "map", "seq"):
+            raise self._refuse(event, f"has the tag {event.tag}. Remove it, or put the value in quotes.")
+        if isinstance(event, yaml.ScalarEvent):
+            value = self._scalar(event, keys)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._node(item, (*keys, str(index))) for index, item in enumerate(self._members())]
+        else:
+            value = self._mapping(keys)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._values - count, self._bytes - size)
+        return value
+
+    def _members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, keys: _Keys) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for event in self._members():
+            key = self._node(event, (*keys, ""))
+            if not isinstance(key, str):
+                if not isinstance(event, yaml.ScalarEvent) or key is None or values.text(key) != event.value:
+                    raise self._refuse(event, "has a key that YAML does not read as text. Put it in quotes.")
+                key = event.value
+            if key in own:
+                path = _key_path((*keys, key))
+                raise self._refuse(event, f"{path} is a duplicate key. Merge the two, or remove one.")
+            own[key] = self._node(next(self._events), (*keys, key))
+            if key == "<<" and not all(isinstance(base, dict) for base in _as_list(own[key])):
+                raise self._refuse(event, "<< merges something that is not a map.")
+        for base in _as_list(own.pop("<<", [])):
+            own = base | own
+        return own
+
+    def _scalar(self, event: Any, keys: _Keys) -> Any:
+        typed = event.value
+        if not event.implicit[0] or event.tag:
+            return typed
+        value = _timestamp(typed, self._project_file) or _plain(typed)
+        if type(value) is int and value >= 2**63:
+            raise self._refuse(event, f"{typed} is too large a whole number for Pulumi. Put it in quotes.")
+        is_text = "env" in keys or "command" in keys
+        surprising = isinstance(value, str) or re.match(r"0[0-9]", typed) or is_text
+        secret = "secretEnv" in keys
+        if surprising and value is not None and not secret and values.text(value) != typed:
+            message = f"Pulumi reads {typed} as {values.text(value)}. Put it in quotes to keep it."
+            self.warnings.append(Problem(_key_path(keys), message))
+        return value
+
+
+def _key_path(keys: _Keys) -> str:
+    return tree.join(keys[1:] if keys[0] == "config" and keys[1:] else keys).removeprefix("tfeks:")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _plain(typed: str) -> Any:
+    if typed in _WORDS:
+        return _WORDS[typed]
+    if _SPECIAL_FLOAT.fullmatch(typed):
+        return float(typed.replace(".", ""))
+    digits = typed.replace("_", "") if typed[0] in "+-0123456789" else typed
+    if match := _INTEGER.fullmatch(digits):
+        number = int(digits, 8 if match[1] else 0)
+        if -(2**63) <= number < 2**64:
+            return number
+    if _FLOAT.fullmatch(digits) and abs(float(digits)) != float("inf"):
+        return float(digits)
+    return typed
+
+
+def _timestamp(typed: str, rfc3339: bool) -> str | None:
+    """Go parses a date and prints it again: one way in a stack file, another in Pulumi.yaml."""
+    match = _TIMESTAMP.fullmatch(typed)
+    if not match:
+        return None
+    year, month, day, separator, hour, minute, second, fraction, zone = match.groups("")
+    if (separator in ("T", "t")) != bool(zone):
+        return None
+    try:
+        moment = datetime(int(year), int(month), int(day), int(hour or 0), int(minute or 0), int(second or 0))
+    except ValueError:
+        return None
+    fraction = fraction.rstrip("0").rstrip(".")
+    if rfc3339:
+        return moment.isoformat() + fraction + ("Z" if zone in ("", "+00:00") else zone)
+    offset = "+0000" if zone in ("", "Z") else zone.replace(":", "")
+    return f"{moment}{fraction} {offset} {'UTC' if offset == '+0000' else offset}"

@@ -1,0 +1,173 @@
+"""From raw values to a `Config`. Pulumi and the `tfeks` command both come through `parse`."""
+
+import copy
+import difflib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from . import advice, checks, requirements, source, tree
+from .fields import Region, Section
+from .models import Config, Settings, Training
+from .problems import ConfigError, Problem, refuse, show, unknown_key
+
+NAMESPACE = "tfeks:"
+REGION = "aws:region"
+_EXPECTED = {
+    "model_type": "is not a map of keys to values.",
+    "dict_type": "is not a map of keys to values.",
+    "tuple_type": "is not a list. Write it like [a, b].",
+    "too_short": "is empty. Give at least one value, or remove the key.",
+}
+
+
+def load(directory: Path, stack: str | None = None, *, need_region: bool = True) -> Config:
+    """Reads a stack's files as Pulumi would, without Pulumi."""
+    from . import stackfile  # the Pulumi program has no use for a YAML parser
+
+    found = stackfile.read(directory, stack)
+    try:
+        config = from_pulumi(found.values, found.root, need_region=need_region and not found.partial)
+    except ConfigError as error:
+        unseen = {problem.path for problem in found.problems}
+        raise ConfigError(*found.problems, *(p for p in error.problems if p.path not in unseen)) from None
+    if found.problems:
+        raise ConfigError(*found.problems)
+    exposed = [
+        Problem(f"training.secretEnv.{name}", "is in plain text. Set it with `pulumi config set --secret --path`.")
+        for name in config.training.secret_env
+        if name not in found.encrypted
+    ]
+    warnings = (*found.warnings, *config.warnings, *exposed)
+    return replace(config, warnings=warnings, encrypted=frozenset(found.encrypted), partial=found.partial)
+
+
+def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = True) -> Config:
+    """`values` has Pulumi's full keys, such as `tfeks:training`. Maps may come as JSON text."""
+    raw = {}
+    for key, value in values.items():
+        namespace, _, name = key.partition(":")
+        if not key.startswith(NAMESPACE) and name in Settings.model_fields and _misspelt(namespace):
+            raise refuse(key, f"unknown key. Did you mean {NAMESPACE}{name}?")
+        if key.startswith(NAMESPACE):
+            try:
+                raw[name] = json.loads(value) if isinstance(value, str) and value.lstrip()[:1] == "{" else value
+            except (ValueError, RecursionError):
+                raise refuse(name, "is text that is not usable JSON. Write it as a YAML map.") from None
+    return parse(raw, root, values.get(REGION), need_region=need_region)
+
+
+def _misspelt(namespace: str) -> bool:
+    return difflib.SequenceMatcher(None, namespace.lower(), "tfeks").ratio() >= 0.8
+
+
+def parse(raw: dict[str, Any], root: Path, region: object = None, *, need_region: bool = True) -> Config:
+    """`raw` has the keys `cluster`, `training` and so on. Paths are relative to `root`."""
+    tree.check_plain(raw)
+    settings, problems = _settings(raw)
+    broken = [problem.path for problem in problems]
+
+    checked_region = None
+    if region:
+        try:
+            checked_region = TypeAdapter(Region).validate_python(region)
+        except ValidationError as error:
+            problems.append(Problem(REGION, _word(error.errors()[0])))
+    elif need_region and not settings.cluster.existing and not any("existing" in path for path in broken):
+        problems.append(Problem(REGION, "is not set. Run `pulumi config set aws:region us-west-2`."))
+
+    training, code = settings.training, None
+    lines: tuple[str, ...] = ()
+    if training.enabled:
+        try:
+            code = _code(training, root)
+        except ConfigError as error:
+            problems += error.problems
+        try:
+            lines = requirements.resolve(training.requirements, [root, root / (training.source or ".")])
+        except ConfigError as error:
+            problems += error.problems
+
+    config = Config(root, checked_region, **dict(settings), code=code, requirements=lines, warnings=())
+    problems += checks.problems(config, broken)
+    if problems:
+        raise ConfigError(*problems)
+    return replace(config, warnings=tuple(advice.warnings(config, raw)))
+
+
+def _code(training: Training, root: Path) -> source.Code | None:
+    if training.source is False:
+        return None
+    if training.source is None:
+        return source.pack(source.example("pytorch" if training.strategy == "pytorch" else "digits"), None)
+    folder = root / os.path.expanduser(training.source)
+    if not os.path.isdir(folder):
+        raise refuse(source.KEY, f"{show(training.source)} is not a folder in {root}. Name the code's folder.")
+    return source.pack(folder, root)
+
+
+def _settings(raw: dict[str, Any]) -> tuple[Settings, list[Problem]]:
+    """Bad keys are reported and dropped, so that the checks across keys can run on the rest."""
+    try:
+        return Settings.model_validate(raw), []
+    except ValidationError as error:
+        errors = error.errors()
+    rest = copy.deepcopy(raw)
+    for detail in errors:
+        _drop(rest, detail["loc"][: -1 if detail["type"] == "missing" else None])
+    # A list whose only item is bad is also reported as empty.
+    problems = [_problem(d) for d in errors if d["type"] != "too_short" or not d["input"]]
+    try:
+        return Settings.model_validate(rest), problems
+    except ValidationError:  # a required key was among them
+        raise ConfigError(*problems) from None
+
+
+def _drop(raw: dict[str, Any], keys: tuple[int | str, ...]) -> None:
+    first, *rest = keys
+    if rest and rest != ["[key]"] and isinstance(raw.get(str(first)), dict):
+        _drop(raw[str(first)], tuple(rest))
+    else:
+        raw.pop(str(first), None)
+
+
+def _problem(detail: ErrorDetails) -> Problem:
+    keys = [key for key in detail["loc"] if key != "[key]"]
+    path = tree.join(keys)
+    if detail["type"] == "extra_forbidden":
+        if len(keys) == 1 and "." in path:
+            return Problem(NAMESPACE + path, "is one key with dots in it. Set it with `pulumi config set --path`.")
+        known = [field.alias or "" for field in _section_at(keys[:-1]).model_fields.values()]
+        return Problem(path if len(keys) > 1 else NAMESPACE + path, unknown_key(str(keys[-1]), known))
+    if detail["type"] == "missing":
+        return Problem(path, "is required. Add it.")
+    return Problem(path, _word(detail, secret=len(keys) == 1 or "secretEnv" in keys))
+
+
+def _word(detail: ErrorDetails, *, secret: bool = False) -> str:
+    reason = _EXPECTED.get(detail["type"]) or str(detail.get("ctx", {}).get("error") or f"is wrong: {detail['msg']}.")
+    return reason if secret else f"{show(detail['input'])} {reason}"
+
+
+def sections_in(annotation: Any) -> Iterator[type[Section]]:
+    """The models in a field's type, such as `Existing` in `Existing | None`."""
+    if get_args(annotation):
+        for argument in get_args(annotation):
+            yield from sections_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+
+
+def _section_at(keys: list[int | str]) -> type[Section]:
+    section: type[Section] = Settings
+    for key in keys:
+        if isinstance(key, str):
+            field = next(field for field in section.model_fields.values() if field.alias == key)
+            section = next(sections_in(field.annotation))
+    return section

@@ -1,0 +1,134 @@
+"""Finds the project and the stack as Pulumi does, and gathers the values that it would pass."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import goyaml, tree
+from .problems import Problem, nearest, refuse
+
+_STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
+_EXTENSIONS = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Stack:
+    root: Path
+    name: str  # as Pulumi takes it, perhaps organization/project/stack
+    file: Path
+    project: dict[str, Any]
+    warnings: list[Problem]
+
+
+@dataclass
+class Found:
+    root: Path
+    values: dict[str, Any] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    encrypted: set[str] = field(default_factory=set)
+    partial: bool = False
+
+
+def locate(directory: Path, stack: str | None) -> Stack:
+    start = Path(os.path.abspath(directory))
+    if not start.is_dir():
+        raise refuse(str(directory), "is not a folder.")
+    candidates = (folder / f"Pulumi{end}" for folder in (start, *start.parents) for end in _EXTENSIONS)
+    file = next((path for path in candidates if path.is_file()), None)
+    if file is None:
+        raise refuse("Pulumi.yaml", f"not found in {start} or above. Use -C DIR, or start with `tfeks init`.")
+    project, warnings = goyaml.read(file, project_file=True)
+    if not isinstance(project, dict) or not isinstance(project.get("name"), str):
+        raise refuse(file.name, "has no project name. Add `name: tfeks`.")
+    name = stack or os.environ.get("PULUMI_STACK") or _selected(file, project["name"]) or "dev"
+    folder = file.parent / str(project.get("stackConfigDir") or "")
+    return Stack(file.parent, name, folder / f"Pulumi.{name.split('/')[-1]}{file.suffix}", project, warnings)
+
+
+def _selected(project_file: Path, project: str) -> str | None:
+    home = Path(os.environ.get("PULUMI_HOME") or os.path.expanduser("~/.pulumi"))
+    for path in (project_file, project_file.resolve()):
+        digest = hashlib.sha1(os.fsencode(path), usedforsecurity=False).hexdigest()
+        try:
+            workspace = json.loads((home / "workspaces" / f"{project}-{digest}-workspace.json").read_bytes())
+        except (OSError, ValueError):
+            continue
+        if isinstance(workspace, dict) and workspace.get("stack"):
+            return str(workspace["stack"])
+    return None
+
+
+def read(directory: Path, stack: str | None) -> Found:
+    located = locate(directory, stack)
+    name, project = located.file.name, located.project["name"]
+    if not located.file.exists():
+        others = ", ".join(sorted(path.name for path in located.file.parent.glob("Pulumi.*.y*ml"))) or "none"
+        raise refuse(name, f"not found in {located.file.parent} (stack files there: {others}). Use -s STACK.")
+    document, warnings = goyaml.read(located.file)
+    document = _map(document, name)
+    found = Found(located.root, warnings=located.warnings + warnings)
+    for key in document:
+        if key not in _STACK_KEYS:
+            match = nearest(key, _STACK_KEYS)
+            fix = f"Did you mean {match}?" if match else "Indent it under `config:`."
+            found.problems.append(Problem(f"{name}: {key}", f"Pulumi ignores this top-level key. {fix}"))
+    for key, value in _map(document.get("config"), f"{name}: config").items():
+        full = _qualified(key, project)
+        if full in found.values:
+            found.problems.append(Problem(full, "is a duplicate key, with and without its prefix. Keep one."))
+        found.values[full] = _visible(value, (full.removeprefix("tfeks:"),), found) if _ours(full) else value
+    for key, declared in _map(located.project.get("config"), "Pulumi.yaml: config").items():
+        _apply_default(found.values, _qualified(key, project), declared)
+    if document.get("environment"):
+        found.partial = True
+        message = "tfeks cannot see values from Pulumi ESC. If any is a tfeks key, Pulumi's run will differ."
+        found.warnings.append(Problem("environment", message))
+    return found
+
+
+def _map(value: Any, where: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise refuse(where, "is not a map of keys to values. Check for a space after each colon.")
+    return value or {}
+
+
+def _qualified(key: str, project: str) -> str:
+    return key.replace(":config:", ":", 1) if ":" in key else f"{project}:{key}"
+
+
+def _ours(key: str) -> bool:
+    return key.startswith("tfeks:") or key == "aws:region"
+
+
+def _apply_default(values: dict[str, Any], key: str, declared: Any) -> None:
+    """A stack's value replaces the project's whole: Pulumi does not merge maps. Dots make a path."""
+    if isinstance(declared, dict):
+        declared = declared.get("value", declared.get("default"))
+    if declared is None:
+        return
+    *parents, last = key.split(".")
+    for parent in parents:
+        if not isinstance(values.setdefault(parent, {}), dict):
+            return
+        values = values[parent]
+    values.setdefault(last, declared)
+
+
+def _visible(value: Any, keys: tuple[str | int, ...], found: Found) -> Any:
+    """`value` with each `secure:` entry noted and blanked."""
+    if isinstance(value, list):
+        return [_visible(item, (*keys, index), found) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    if list(value) != ["secure"] or not isinstance(value["secure"], str):
+        return {key: _visible(item, (*keys, key), found) for key, item in value.items()}
+    if keys[:2] == ("training", "secretEnv") and len(keys) == 3:
+        found.encrypted.add(str(keys[2]))
+        return ""
+    message = "is encrypted, so tfeks cannot see it. Store it in plain text, or move it to training.secretEnv."
+    found.problems.append(Problem(tree.join(keys), message))
+    return None

@@ -1,0 +1,191 @@
+"""The spellings of single values. Each parser gives one canonical form, or a ValueError with the fix."""
+
+import ipaddress
+import json
+import math
+import re
+import shlex
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from .problems import nearest
+
+_DECIMAL = r"(?:[0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
+_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.([0-9]{1,99}))?(?:[eE][-+]?[0-9]{1,3})?")
+_BYTES = {"Ti": 2**40, "T": 10**12, "Gi": 2**30, "G": 10**9, "Mi": 2**20, "M": 10**6, "Ki": 2**10, "k": 1000}
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
+
+
+def text(value: object) -> str:
+    """A scalar as text. YAML has already read an unquoted `4` or `true` as something else."""
+    if isinstance(value, bool | int | float):
+        return json.dumps(_whole(value))
+    if not isinstance(value, str):
+        raise ValueError("is not text. Give a single value, in quotes if it has YAML punctuation.")
+    if "\0" in value:
+        raise ValueError("contains a NUL character, which a process cannot be given. Remove it.")
+    return value
+
+
+def matching(pattern: str, expected: str, *, lower: bool = False) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        word = text(value).strip()
+        word = word.lower() if lower else word
+        if not re.fullmatch(pattern, word, re.ASCII):
+            raise ValueError(f"is not valid. Use {expected}.")
+        return word
+
+    return parse
+
+
+def one_of(*choices: str) -> Callable[[object], str]:
+    def fold(word: str) -> str:
+        return re.sub(r"[-_ ]", "", word).lower()
+
+    def parse(value: object) -> str:
+        word = text(value)
+        for choice in choices:
+            if fold(word) == fold(choice):
+                return choice
+        match = nearest(word, choices)
+        hint = f" Did you mean {match}?" if match else ""
+        raise ValueError(f"is not one of {', '.join(choices)}.{hint}")
+
+    return parse
+
+
+def integer(low: int, high: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        number = hyperparameter(value.strip() if isinstance(value, str) else value)
+        if type(number) is not int or not low <= number <= high:
+            raise ValueError(f"is not a whole number from {low} to {high}.")
+        return number
+
+    return parse
+
+
+def boolean(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError("is neither true nor false.")
+    return word in ("true", "yes", "on")
+
+
+def dollars(value: object) -> float:
+    number = hyperparameter(value.strip().removeprefix("$") if isinstance(value, str) else value)
+    if type(number) not in (int, float) or not 0 < number <= 1e9:
+        raise ValueError("is not an amount of dollars above 0. Write it like 50 or 12.5.")
+    return float(number)
+
+
+def millicores(value: object) -> int:
+    match = re.fullmatch(rf"({_DECIMAL})\s*(m?)", text(value).strip())
+    amount = Decimal(match[1]) * (1 if match[2] else 1000) if match else Decimal(0)
+    if not 1 <= amount <= 10**7 or amount % 1:
+        raise ValueError("is not an amount of CPU. Write cores (2, 0.5) or whole millicores (500m).")
+    return int(amount)
+
+
+def size(value: object) -> int:
+    """Bytes. Kubernetes would read `8` as 8 bytes and `512m` as half of one, so both are refused."""
+    match = re.fullmatch(rf"({_DECIMAL})\s*([A-Za-z]*)", text(value).strip())
+    if not match:
+        raise ValueError("is not a size. Write it like 512Mi or 8Gi.")
+    number, unit = match.groups()
+    if unit not in _BYTES:
+        meant = unit[:1].upper() + "i"
+        fault = {"": "has no unit", "m": "means thousandths of a byte"}.get(unit, "has an unknown unit")
+        raise ValueError(f"{fault}. Write {number}{meant if meant in _BYTES else 'Gi'}.")
+    amount = math.ceil(Decimal(number) * _BYTES[unit])
+    if not 2**20 <= amount <= 2**60:
+        raise ValueError("is out of range. Use at least 1Mi and at most 1048576Ti.")
+    return amount
+
+
+def duration(value: object) -> int:
+    """Seconds."""
+    word = text(value).lower().replace(" ", "")
+    if not re.fullmatch(rf"(?:{_DECIMAL}[dhms]){{1,4}}", word):
+        raise ValueError("is not a duration with a unit. Write it like 45s, 90m, 1h30m or 2d.")
+    seconds = sum(Decimal(n) * _SECONDS[unit] for n, unit in re.findall(rf"({_DECIMAL})([dhms])", word))
+    if not 1 <= seconds <= 365 * _SECONDS["d"]:
+        raise ValueError("is out of range. Use at least 1s and at most 365d.")
+    return math.ceil(seconds)
+
+
+def format_millicores(amount: int) -> str:
+    return f"{amount}m" if amount % 1000 else str(amount // 1000)
+
+
+def format_size(amount: int) -> str:
+    return next((f"{amount // n}{unit}" for unit, n in _BYTES.items() if amount % n == 0), str(amount))
+
+
+def format_duration(seconds: int) -> str:
+    parts = ((seconds // 3600, "h"), (seconds // 60 % 60, "m"), (seconds % 60, "s"))
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s"
+
+
+def kubernetes_version(value: object) -> str:
+    # YAML reads an unquoted 1.40 as 1.4.
+    return f"{value:.2f}" if isinstance(value, float) and round(value, 2) == value else text(value).lstrip("v")
+
+
+def cidr(value: object) -> str:
+    try:
+        return str(ipaddress.IPv4Network(text(value).strip()))
+    except ValueError as error:
+        raise ValueError(f"is not an IPv4 range ({error}). Write it like 203.0.113.0/24.") from None
+
+
+def listed(value: object) -> object:
+    """One item where a list is expected."""
+    return [value] if isinstance(value, str) else value
+
+
+def command(value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        try:
+            words = shlex.split(text(value).replace("\\\n", ""))
+        except ValueError as error:
+            raise ValueError(f"cannot be split into words ({error}). Write it as a list.") from None
+        if _SHELL_OPERATORS.intersection(words) & set(value.split()):
+            raise ValueError('has a shell operator, but no shell runs it. Write [sh, -c, "..."].')
+    elif isinstance(value, list | tuple):
+        words = [text(word) for word in value]
+    else:
+        words = []
+    if not words or not words[0]:
+        raise ValueError("names no program. Write it like [python, train.py].")
+    return tuple(words)
+
+
+def hyperparameter(value: Any) -> Any:
+    """One form for the spellings of a value: `pulumi config set` quotes 0.001, and Pulumi turns 3.0 into 3."""
+    if isinstance(value, dict):
+        return {key: hyperparameter(value[key]) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return [hyperparameter(item) for item in value]
+    if value in ("true", "True", "TRUE", "false", "False", "FALSE"):
+        return value.lower() == "true"
+    if isinstance(value, str) and _JSON_NUMBER.fullmatch(value) and math.isfinite(float(value)):
+        value = json.loads(value)
+    return _whole(value)
+
+
+def loses_digits(value: str) -> bool:
+    """Whether reading this text as a number changes how it reads, as with "1.10"."""
+    match = _JSON_NUMBER.fullmatch(value)
+    number = hyperparameter(value)
+    if not match or isinstance(number, str):
+        return False
+    return (match[1] or "").endswith("0") or Decimal(value) != Decimal(repr(number))
+
+
+def _whole(value: Any) -> Any:
+    # Go's JSON encoder, and so Pulumi, writes whole floats below 1e21 as integers.
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
+        return int(Decimal(repr(value)))
+    return value
