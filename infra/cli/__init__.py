@@ -1,0 +1,1 @@
+"""The `tfeks` command, a module to a subcommand."""

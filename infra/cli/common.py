@@ -1,0 +1,44 @@
+"""What all subcommands share: their options, their errors and their two output streams."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..config import Config, load
+
+StackOption = Annotated[
+    str | None, typer.Option("--stack", "-s", help="The stack. Default: the selected one, else dev.")
+]
+CwdOption = Annotated[Path, typer.Option("--cwd", "-C", help="Run as if started in this folder.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+HERE = Path(".")
+LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data in local runs
+
+
+class Failure(Exception):
+    """The run or the check failed."""
+
+    status = 1
+
+
+class UsageError(Failure):
+    status = 2
+
+
+def say(message: str, color: str | None = None) -> None:
+    """Progress, warnings and errors. Results go to standard output."""
+    typer.secho(message, err=True, fg=None if os.environ.get("NO_COLOR") else color)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def load_config(cwd: Path, stack: str | None, *, need_region: bool = True) -> Config:
+    config = load(cwd, stack, need_region=need_region)
+    for warning in config.warnings:
+        say(f"warning: {warning}", "yellow")
+    return config

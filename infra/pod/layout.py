@@ -1,0 +1,15 @@
+"""Where things are in a pod, and what the launcher's exit statuses mean. The manifests share these."""
+
+DATA = "/data"
+DATASETS = "/datasets"
+SCRATCH = "/tmp"
+
+# The launcher finds the other two beside itself, so that `tfeks run` can put all three anywhere.
+LAUNCHER = "/tfeks/pod"
+CONFIG = "/tfeks/config"
+CODE = "/tfeks/code"
+HYPERPARAMETERS_FILE = "hyperparameters.json"
+LAUNCH_FILE = "launch.json"
+
+FATAL = 78  # the run has failed, and a retry cannot help
+TERMINATED = 143  # stopped from outside; exit 0 would mark this index complete

@@ -1,0 +1,67 @@
+"""The names, labels and security settings that the objects share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..config import Config
+
+Manifest = dict[str, Any]
+
+RUN_LABEL = "tfeks.io/run"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "tfeks"}
+SERVICE_ACCOUNT = "training"
+USER = 1000  # uid and gid of every pod, and so of every file on the volume
+
+GPU = "nvidia.com/gpu"
+GROUP_LABEL = "tfeks.io/group"  # on the stack's nodes: "gpu" or "system"
+GPU_TOLERATION = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}
+
+
+def manifest(
+    api_version: str,
+    kind: str,
+    name: str,
+    namespace: str | None,
+    labels: Mapping[str, str] | None = None,
+    /,
+    **body: Any,
+) -> Manifest:
+    placed = {"namespace": namespace} if namespace else {}
+    metadata = {"name": name, **placed, "labels": {**MANAGED_BY, **(labels or {})}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def restricted_pod(config: Config) -> Manifest:
+    """The part of a pod's spec that meets the `restricted` level and leaves out the API token."""
+    secrets = [{"name": name} for name in config.training.image_pull_secrets]
+    return {
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "fsGroup": USER,
+            "fsGroupChangePolicy": "OnRootMismatch",  # otherwise every pod start walks the whole volume
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        **({"imagePullSecrets": secrets} if secrets else {}),
+    }
+
+
+def restricted_container() -> Manifest:
+    return {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+
+
+def mount(name: str, path: str, *, read_only: bool = False) -> Manifest:
+    return {"name": name, "mountPath": path, **({"readOnly": True} if read_only else {})}
+
+
+def literal(text: str) -> str:
+    """Escapes text for a container's command or env, where the kubelet expands $(NAME) and $$."""
+    return text.replace("$", "$$")

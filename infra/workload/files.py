@@ -1,0 +1,73 @@
+"""The ConfigMaps that carry the launcher, the code and a run's settings.
+
+Each is named for its content. A change therefore replaces the Job, and never alters a running pod's files.
+"""
+
+import base64
+import json
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from ..config import Config
+from ..pod import layout
+from .common import RUN_LABEL, Manifest, manifest
+from .identity import Run, digest
+
+# In base64 this still fits the 256 KiB annotation that `kubectl apply` adds.
+CHUNK_BYTES = 192_000
+
+
+def _config_map(config: Config, name: str, run: Run | None = None, **content: dict[str, str]) -> Manifest:
+    labels = {RUN_LABEL: run.id} if run else {}
+    return manifest("v1", "ConfigMap", name, config.cluster.namespace, labels, immutable=True, **content)
+
+
+@cache
+def launcher_source() -> dict[str, str]:
+    files = sorted(resources.files("infra.pod").iterdir(), key=lambda file: file.name)
+    return {file.name: file.read_text(encoding="utf-8") for file in files if file.name.endswith(".py")}
+
+
+def launcher(config: Config) -> Manifest:
+    return _config_map(config, f"launcher-{digest(launcher_source())}", data=dict(launcher_source()))
+
+
+def code(config: Config) -> list[Manifest]:
+    if config.code is None:
+        return []
+    archive = config.code.archive
+    return [
+        _config_map(
+            config,
+            f"code-{config.code.digest[:12]}-{number}",
+            binaryData={f"{number:03}": base64.b64encode(archive[start : start + CHUNK_BYTES]).decode()},
+        )
+        for number, start in enumerate(range(0, len(archive), CHUNK_BYTES))
+    ]
+
+
+def hyperparameters(config: Config, run: Run) -> Manifest:
+    data = {layout.HYPERPARAMETERS_FILE: json.dumps(run.settings["hyperparameters"])}
+    return _config_map(config, f"{run.id}-hyperparameters", run, data=data)
+
+
+def launch(config: Config, run: Run) -> Manifest:
+    training = config.training
+    content: dict[str, Any] = {
+        "id": run.id,
+        "settings": run.settings,
+        "trial": run.trial,
+        "workers": training.worker.replicas,
+        "servers": training.servers,
+        "gpus": training.worker.gpus,
+        "backoff_limit": training.backoff_limit,
+        "restart_policy": training.restart_policy,
+        "start_timeout": training.timeouts.start,
+        "stall_timeout": training.timeouts.stall,
+        "total_timeout": training.timeouts.total,
+        "secrets": sorted(training.secret_env),
+    }
+    # The budget is in the name so that raising it replaces, and so resumes, a Job that it has stopped.
+    name = f"{run.id}-launch-{digest([content, training.budget_usd])}"
+    return _config_map(config, name, run, data={layout.LAUNCH_FILE: json.dumps(content, sort_keys=True)})

@@ -1,0 +1,58 @@
+"""What makes a run that run. Stored directories are named by this id, so its inputs must never change."""
+
+import hashlib
+import itertools
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..config import Config
+from ..pod.layout import DATA
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    trial: dict[str, Any]  # the swept values; empty outside a sweep
+    settings: dict[str, Any]  # all that decides the result
+
+    @property
+    def directory(self) -> str:
+        return f"{DATA}/runs/{self.id}"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:8]
+
+
+def runs(config: Config) -> tuple[Run, ...]:
+    training = config.training
+    if not training.enabled:
+        return ()
+    names = sorted(training.sweep)
+    grid = itertools.product(*(training.sweep[name] for name in names))
+    return tuple(_run(config, dict(zip(names, point, strict=True))) for point in grid)
+
+
+def _run(config: Config, trial: dict[str, Any]) -> Run:
+    training = config.training
+    hyperparameters = dict(sorted((training.hyperparameters | trial).items()))
+    flags = [_flag(*item) for item in hyperparameters.items()] if training.hyperparameter_flags else []
+    commands = {"worker": training.worker.command}
+    if training.servers:
+        commands |= {"chief": None, "ps": training.parameter_server.command}
+    settings = {
+        "code": config.code.digest if config.code else None,
+        "image": training.image,
+        "commands": {role: [*(command or training.command), *flags] for role, command in commands.items()},
+        "requirements": list(config.requirements),
+        "hyperparameters": hyperparameters,
+        "env": dict(sorted(training.env.items())),
+        "strategy": training.strategy,
+        "resumeFrom": training.resume_from,
+    }
+    return Run(f"{training.name}-{digest(settings)}", trial, settings)
+
+
+def _flag(name: str, value: Any) -> str:
+    return f"--{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
