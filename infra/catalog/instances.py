@@ -2,12 +2,15 @@
 
 import csv
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 INSTANCES_FILE = Path(__file__).with_name("instances.csv")
 PRICES_FILE = Path(__file__).with_name("prices.json")
+# The services in prices.json. Extended support is charged on top of EKS itself.
+EKS, EXTENDED_SUPPORT, NAT_GATEWAY = "eks", "eks-extended-support", "nat-gateway"
 
 # Allowances for the kernel and for the DaemonSets on every node: estimates, not measured on EKS.
 _KERNEL_SHARE = 0.05
@@ -65,6 +68,22 @@ def instances() -> dict[str, Instance]:
         }
 
 
+@dataclass(frozen=True)
+class Prices:
+    """Dollars an hour, by instance type or service. What is missing is unknown."""
+
+    date: str
+    region: str
+    usd_per_hour: Mapping[str, float]
+
+
+def prices() -> Prices:
+    stored = json.loads(PRICES_FILE.read_text(encoding="utf-8"))
+    nodes = {name: shape.usd_per_hour for name, shape in instances().items() if shape.usd_per_hour}
+    return Prices(stored["date"], stored["region"], stored["services"] | nodes)
+
+
 def price_source() -> dict[str, str]:
     """The `date` and `region` of the catalog's prices."""
-    return dict(json.loads(PRICES_FILE.read_text(encoding="utf-8")))
+    catalog = prices()
+    return {"date": catalog.date, "region": catalog.region}

@@ -1,0 +1,142 @@
+"""What a stack costs. It reads no clock: the estimate is a stack output, which must not change by itself."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .catalog import instances as catalog
+from .catalog import versions
+from .config import Config, capacity
+
+_LEFT_OUT = (
+    "EFS storage, traffic and backups",
+    "node disks",
+    "data transfer and NAT processing",
+    "the NAT gateway's public address",
+    "logs",
+    "taxes and discounts",
+)
+
+
+@dataclass(frozen=True)
+class Item:
+    when: Literal["idle", "training"]
+    name: str
+    count: int | None
+    usd_each: float | None
+
+    @property
+    def usd_per_hour(self) -> float | None:
+        return _times(self.count, self.usd_each)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Dollars. None is unknown."""
+
+    idle_usd_per_hour: float | None  # for as long as the stack exists
+    training_usd_per_hour: float | None  # the GPU nodes that the runs occupy
+    worst_case_usd: float | None  # those nodes, if every run lasts until it is stopped
+    worst_case_node_hours: float | None
+    budget_usd: float | None
+    items: tuple[Item, ...]
+    price_date: str
+    price_region: str
+    left_out: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def as_dict(self) -> dict[str, Any]:
+        items = [vars(item) | {"usd_per_hour": item.usd_per_hour} for item in self.items]
+        return vars(self) | {"items": items, "left_out": list(self.left_out), "notes": list(self.notes)}
+
+
+def dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.2f}"
+
+
+def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
+    """`prices` stands in for the catalog's. The Jobs' deadline comes from the catalog all the same."""
+    prices = prices or catalog.prices()
+    if config.cluster.existing:
+        everything = ("the existing cluster, whose nodes and prices tfeks does not know",)
+        return Estimate(None, None, None, None, None, (), prices.date, prices.region, everything, ())
+
+    plan = capacity.plan(config.cluster, config.training)
+    nodes = plan.nodes if config.training.enabled else 0
+    node_type, price = _dearest(config.cluster.gpu_nodes.instance_types, prices)
+    idle = _idle_items(config, prices)
+    training = Item("training", f"GPU nodes, {node_type}", nodes, price)
+    hours = None if nodes is None else _node_seconds(config, plan, nodes) / 3600
+    worst, budget = _times(hours, price), config.training.budget_usd
+    known = [item.usd_per_hour for item in idle if item.usd_per_hour is not None]
+    return Estimate(
+        idle_usd_per_hour=round(sum(known), 4) if len(known) == len(idle) else None,
+        training_usd_per_hour=training.usd_per_hour,
+        worst_case_usd=worst,
+        worst_case_node_hours=None if hours is None else round(hours, 4),
+        budget_usd=budget,
+        items=(*idle, training),
+        price_date=prices.date,
+        price_region=prices.region,
+        left_out=_LEFT_OUT,
+        notes=_notes(config, plan, prices, worst),
+    )
+
+
+def _times(amount: float | None, price: float | None) -> float | None:
+    if amount == 0:  # nothing is rented, whatever its price
+        return 0.0
+    return None if amount is None or price is None else round(amount * price, 4)
+
+
+def _dearest(types: tuple[str, ...], prices: catalog.Prices) -> tuple[str, float | None]:
+    """AWS may pick any of the types, so one without a price leaves the ceiling unknown."""
+    name = max(types, key=lambda name: prices.usd_per_hour.get(name, math.inf))
+    return name, prices.usd_per_hour.get(name)
+
+
+def _idle_items(config: Config, prices: catalog.Prices) -> list[Item]:
+    cluster, price = config.cluster, prices.usd_per_hour.get
+    system = cluster.system_nodes
+    items = [
+        Item("idle", "EKS control plane", 1, price(catalog.EKS)),
+        Item("idle", "NAT gateway", 1, price(catalog.NAT_GATEWAY)),
+        Item("idle", f"System nodes, {system.instance_type}", system.count, price(system.instance_type)),
+    ]
+    if versions.KUBERNETES[cluster.version].extended_support:
+        items.insert(1, Item("idle", f"Extended support for {cluster.version}", 1, price(catalog.EXTENDED_SUPPORT)))
+    if cluster.gpu_nodes.min_size:
+        name, each = _dearest(cluster.gpu_nodes.instance_types, prices)
+        items.append(Item("idle", f"GPU nodes kept by minSize, {name}", cluster.gpu_nodes.min_size, each))
+    return items
+
+
+def _node_seconds(config: Config, plan: capacity.Plan, nodes: int) -> int:
+    busy = nodes * plan.deadline_seconds
+    if plan.queued and nodes and plan.pods_per_node:
+        # The Jobs' deadline allows for the longest queue; each pod's own deadline is what bounds a trial.
+        trials, timeouts = config.training.trials, config.training.timeouts
+        rounds = math.ceil(trials / (nodes * plan.pods_per_node))
+        busy = min(busy, min(nodes * rounds, trials) * (timeouts.total + timeouts.start))
+    return busy + nodes * capacity.IDLE_SECONDS
+
+
+def _notes(config: Config, plan: capacity.Plan, prices: catalog.Prices, worst: float | None) -> tuple[str, ...]:
+    training, nodes = config.training, config.cluster.gpu_nodes
+    notes = []
+    if config.region and config.region != prices.region:
+        notes.append(f"The stack is in {config.region}, where prices may differ.")
+    if not training.enabled:
+        notes.append("Training is off.")
+    elif plan.group == "system":
+        notes.append("The run needs no GPU and fits the system nodes, so it adds no node.")
+    elif nodes.min_size:
+        notes.append("Runs use the nodes that minSize keeps first, so those count under both idle and training.")
+    if nodes.spot:
+        notes.append("Spot nodes are counted at the on-demand price, which is the most that they cost.")
+    if training.budget_usd and worst and worst > round(training.budget_usd, 4):
+        notes.append(
+            "The worst case is above budgetUsd, which becomes a deadline at the catalog's lower prices. "
+            "Lower budgetUsd to allow for that."
+        )
+    return tuple(notes)
