@@ -48,8 +48,25 @@ def load(directory: Path, stack: str | None = None, *, need_region: bool = True)
     return replace(config, warnings=warnings, encrypted=frozenset(found.encrypted), partial=found.partial)
 
 
+def load_settings(directory: Path, stack: str | None = None) -> Config:
+    """Enough to find what is deployed. The code is not read, and only a bad cluster or volume is refused."""
+    from . import stackfile
+
+    found = stackfile.read(directory, stack)
+    raw = _sections(found.values)
+    tree.check_plain(raw)
+    settings, problems = _settings(raw)
+    if blocking := [p for p in (*found.problems, *problems) if p.path.startswith(("cluster", "storage"))]:
+        raise ConfigError(*blocking)
+    return Config(found.root, None, **dict(settings), code=None, requirements=(), warnings=())
+
+
 def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = True) -> Config:
     """`values` has Pulumi's full keys, such as `tfeks:training`. Maps may come as JSON text."""
+    return parse(_sections(values), root, values.get(REGION), need_region=need_region)
+
+
+def _sections(values: Mapping[str, Any]) -> dict[str, Any]:
     raw = {}
     for key, value in values.items():
         namespace, _, name = key.partition(":")
@@ -60,7 +77,7 @@ def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = Tr
                 raw[name] = json.loads(value) if isinstance(value, str) and value.lstrip()[:1] == "{" else value
             except (ValueError, RecursionError):
                 raise refuse(name, "is text that is not usable JSON. Write it as a YAML map.") from None
-    return parse(raw, root, values.get(REGION), need_region=need_region)
+    return raw
 
 
 def _misspelt(namespace: str) -> bool:

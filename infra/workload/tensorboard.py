@@ -7,7 +7,6 @@ from ..pod import layout
 from . import volumes
 from .common import (
     COMPONENT_LABEL,
-    GROUP_LABEL,
     MANAGED_BY,
     Manifest,
     manifest,
@@ -43,7 +42,7 @@ def tensorboard_objects(config: Config) -> list[Manifest]:
 
 def _pod(config: Config) -> Manifest:
     existing = config.cluster.existing
-    volume_labels, affinity = volumes.same_node(config)
+    volume_labels, placement = volumes.beside_volume(config)
     container = {
         "name": NAME,
         "image": config.tensorboard.image or (config.training.image if existing else versions.TENSORBOARD_IMAGE),
@@ -70,8 +69,7 @@ def _pod(config: Config) -> Manifest:
     }
     spec = {
         **restricted_pod(config),
-        **({} if existing else {"nodeSelector": {GROUP_LABEL: "system"}}),
-        **affinity,
+        **placement,
         "terminationGracePeriodSeconds": 2,
         "containers": [container],
         "volumes": [volumes.data_volume(config), {"name": "scratch", "emptyDir": {}}],

@@ -2,7 +2,7 @@
 
 from ..config import Config
 from ..config.values import format_size
-from .common import Manifest, manifest
+from .common import GPU_TOLERATION, GROUP_LABEL, Manifest, manifest
 from .identity import digest
 
 VOLUME_LABEL = "tfeks.io/volume"
@@ -60,3 +60,17 @@ def same_node(config: Config) -> tuple[dict[str, str], Manifest]:
     labels = {VOLUME_LABEL: digest(claim_name(config))}
     term = {"labelSelector": {"matchLabels": dict(labels)}, "topologyKey": "kubernetes.io/hostname"}
     return labels, {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+def beside_volume(config: Config) -> tuple[dict[str, str], Manifest]:
+    """The labels and spec fields that place a pod which needs the volume, but no GPU."""
+    if not config.cluster.existing:
+        return {}, {"nodeSelector": {GROUP_LABEL: "system"}}
+    labels, affinity = same_node(config)
+    if not affinity:
+        return {}, {}
+    # Whichever pod comes first picks the node for all, so it must be one that training can use.
+    training = config.training
+    tolerations = [item.model_dump(by_alias=True, exclude_none=True) for item in training.tolerations]
+    selector = {"nodeSelector": dict(sorted(training.node_selector.items()))} if training.node_selector else {}
+    return labels, {**affinity, **selector, "tolerations": [dict(GPU_TOLERATION), *tolerations]}
