@@ -30,6 +30,7 @@ class Workload:
     namespace: list[Manifest]  # the Namespace itself first, if it is ours to make
     claims: list[Manifest]
     files: list[Manifest]  # the launcher and the code, which all runs share
+    generation: list[Manifest]
     runs: list[RunObjects]
     tensorboard: list[Manifest]
 
@@ -37,7 +38,7 @@ class Workload:
     def objects(self) -> list[Manifest]:
         """In an order in which they can be applied."""
         per_run = [item for run in self.runs for item in (*run.supporting, run.job)]
-        return [*self.namespace, *self.claims, *self.files, *per_run, *self.tensorboard]
+        return [*self.namespace, *self.claims, *self.files, *self.generation, *per_run, *self.tensorboard]
 
 
 def build(config: Config) -> Workload:
@@ -54,6 +55,7 @@ def build(config: Config) -> Workload:
         namespace=namespace_objects(config),
         claims=volumes.claims(config),
         files=[launcher, *code] if config.training.enabled else [],
+        generation=[files.generation(config)] if config.training.enabled else [],
         runs=[objects(run) for run in runs(config)],
         tensorboard=tensorboard_objects(config),
     )

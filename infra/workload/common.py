@@ -17,6 +17,11 @@ GPU = "nvidia.com/gpu"
 GROUP_LABEL = "tfeks.io/group"  # on the stack's nodes: "gpu" or "system"
 GPU_TOLERATION = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}
 
+# Pulumi waits for an object to be ready, unless it has one of these annotations.
+SKIP_AWAIT = {"pulumi.com/skipAwait": "true"}
+# For objects with pods, where skipAwait would also skip the wait for their deletion.
+AWAIT_CREATION = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
+
 
 def manifest(
     api_version: str,
@@ -30,6 +35,11 @@ def manifest(
     placed = {"namespace": namespace} if namespace else {}
     metadata = {"name": name, **placed, "labels": {**MANAGED_BY, **(labels or {})}}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def annotated(item: Manifest, annotations: Mapping[str, str]) -> Manifest:
+    merged = {**item["metadata"].get("annotations", {}), **annotations}
+    return item | {"metadata": item["metadata"] | {"annotations": merged}}
 
 
 def restricted_pod(config: Config) -> Manifest:

@@ -12,7 +12,7 @@ from typing import Any
 from ..config import Config
 from ..pod import layout
 from .common import RUN_LABEL, Manifest, manifest
-from .identity import Run, digest
+from .identity import Run, digest, sweep_id
 
 # In base64 this still fits the 256 KiB annotation that `kubectl apply` adds.
 CHUNK_BYTES = 192_000
@@ -45,6 +45,11 @@ def code(config: Config) -> list[Manifest]:
         )
         for number, start in enumerate(range(0, len(archive), CHUNK_BYTES))
     ]
+
+
+def generation(config: Config) -> Manifest:
+    """No pod reads this. Pulumi deletes every Job before it replaces it, whatever the Jobs are called."""
+    return _config_map(config, "generation", data={"sweep": sweep_id(config)})
 
 
 def hyperparameters(config: Config, run: Run) -> Manifest:

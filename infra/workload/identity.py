@@ -34,6 +34,12 @@ def runs(config: Config) -> tuple[Run, ...]:
     return tuple(_run(config, dict(zip(names, point, strict=True))) for point in grid)
 
 
+def sweep_id(config: Config) -> str:
+    """Stands for the swept keys and for all that the trials share, but for none of the swept values."""
+    sweep = config.training.sweep
+    return digest([sorted(sweep), _run(config, dict.fromkeys(sweep)).id]) if sweep else "none"
+
+
 def _run(config: Config, trial: dict[str, Any]) -> Run:
     training = config.training
     hyperparameters = dict(sorted((training.hyperparameters | trial).items()))

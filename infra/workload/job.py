@@ -7,6 +7,7 @@ from ..config.values import format_millicores, format_size
 from ..pod import layout
 from . import volumes
 from .common import (
+    AWAIT_CREATION,
     COMPONENT_LABEL,
     GPU,
     GPU_TOLERATION,
@@ -15,6 +16,7 @@ from .common import (
     RUN_LABEL,
     SERVICE_ACCOUNT,
     Manifest,
+    annotated,
     literal,
     manifest,
     mount,
@@ -65,7 +67,8 @@ def job(config: Config, plan: Plan, run: Run, files: dict[str, list[Manifest]]) 
     if training.restart_policy == "Never":  # Kubernetes allows no failure policy under OnFailure
         spec["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
     spec["template"] = _pod(config, plan, run, files)
-    return manifest("batch/v1", "Job", run.id, config.cluster.namespace, {RUN_LABEL: run.id}, spec=spec)
+    result = manifest("batch/v1", "Job", run.id, config.cluster.namespace, {RUN_LABEL: run.id}, spec=spec)
+    return result if training.wait else annotated(result, AWAIT_CREATION)
 
 
 def _pod(config: Config, plan: Plan, run: Run, files: dict[str, list[Manifest]]) -> Manifest:

@@ -6,9 +6,12 @@ from ..config.models import Ingress
 from ..pod import layout
 from . import volumes
 from .common import (
+    AWAIT_CREATION,
     COMPONENT_LABEL,
     MANAGED_BY,
+    SKIP_AWAIT,
     Manifest,
+    annotated,
     manifest,
     mount,
     restricted_container,
@@ -34,8 +37,8 @@ def tensorboard_objects(config: Config) -> list[Manifest]:
     policy = {"podSelector": {"matchLabels": _selector()}, "policyTypes": ["Ingress"], **admitted}
     return [
         manifest("networking.k8s.io/v1", "NetworkPolicy", NAME, namespace, spec=policy),
-        manifest("apps/v1", "Deployment", NAME, namespace, spec=deployment),
-        manifest("v1", "Service", NAME, namespace, spec=service),
+        annotated(manifest("apps/v1", "Deployment", NAME, namespace, spec=deployment), AWAIT_CREATION),
+        annotated(manifest("v1", "Service", NAME, namespace, spec=service), SKIP_AWAIT),
         *([_ingress(namespace, ingress)] if ingress else []),
     ]
 
@@ -86,6 +89,4 @@ def _ingress(namespace: str, ingress: Ingress) -> Manifest:
     if ingress.tls_secret:
         spec["tls"] = [{"hosts": [ingress.host], "secretName": ingress.tls_secret}]
     result = manifest("networking.k8s.io/v1", "Ingress", NAME, namespace, spec=spec)
-    if ingress.annotations:
-        result["metadata"]["annotations"] = dict(ingress.annotations)
-    return result
+    return annotated(result, ingress.annotations | SKIP_AWAIT)  # without a controller it never gets an address

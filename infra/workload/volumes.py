@@ -2,7 +2,7 @@
 
 from ..config import Config
 from ..config.values import format_size
-from .common import GPU_TOLERATION, GROUP_LABEL, Manifest, manifest
+from .common import GPU_TOLERATION, GROUP_LABEL, SKIP_AWAIT, Manifest, annotated, manifest
 from .identity import digest
 
 VOLUME_LABEL = "tfeks.io/volume"
@@ -29,7 +29,9 @@ def claims(config: Config) -> list[Manifest]:
         return []
     if config.cluster.existing:
         chosen = {"storageClassName": storage.storage_class} if storage.storage_class else {}
-        return [_claim(config, claim_name(config), storage.access_mode, format_size(storage.size), chosen)]
+        claim = _claim(config, claim_name(config), storage.access_mode, format_size(storage.size), chosen)
+        # The class may bind only once a pod asks. A claim that a destroy has kept has an earlier field manager.
+        return [annotated(claim, SKIP_AWAIT | {"pulumi.com/patchForce": "true"})]
     modes = {claim_name(config): "ReadWriteMany"}
     modes |= {dataset_claim_name(*dataset): "ReadOnlyMany" for dataset in sorted(storage.datasets.items())}
     return [

@@ -1,0 +1,90 @@
+"""What `__main__.py` does: read the stack's configuration, build the components, name the outputs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as k8s
+from pulumi.runtime import config as runtime_config
+
+from .. import cost
+from ..config import Config, from_pulumi
+from ..config.models import Existing
+from ..workload import volumes
+from . import history
+from .history import Pinned
+from .objects import after
+from .training import Training
+
+
+def load_config(root: Path) -> Config:
+    """The stack's checked configuration. Paths in it are relative to `root`, the project's folder."""
+    # pulumi.Config cannot list keys, and so cannot show a misspelt one.
+    values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
+    with history.refusing():
+        config = from_pulumi(values, root.resolve())
+    for warning in config.warnings:
+        pulumi.log.warn(str(warning))
+    return config
+
+
+def deploy(config: Config) -> dict[str, Any]:
+    """Builds the stack and returns its outputs. Export them all: the next update reads `pinned`."""
+    with history.refusing():
+        before = history.pinned()
+        history.check_volume(config, before)
+        existing = config.cluster.existing
+        training, outputs = _on_existing(config, existing) if existing else _on_eks(config, before)
+
+    runs = training.workload.runs
+    outputs |= {
+        "namespace": config.cluster.namespace,
+        "persistent_volume_claim": volumes.claim_name(config),
+        "job_names": [each.run.id for each in runs],
+        "cost": cost.estimate(config).as_dict(),
+    }
+    if runs:
+        outputs |= {
+            "job_name": runs[0].run.id,
+            "config_map": runs[0].hyperparameters["metadata"]["name"],
+            "run_dir": runs[0].run.directory,
+        }
+    return outputs
+
+
+def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:
+    storage = config.storage
+    # Given "", the provider merges the files of KUBECONFIG as kubectl does. Given None, it takes them for one path.
+    path = str(config.root / os.path.expanduser(existing.kubeconfig)) if existing.kubeconfig else ""
+    made = not storage.claim_name
+    provider = k8s.Provider(
+        "existing",
+        kubeconfig=path,
+        context=existing.context,
+        cluster_identifier=existing.context,
+        # Takes back the namespace and the claim that a destroy has kept.
+        upsert_existing_objects=made and storage.on_destroy == "retain",
+    )
+    training = Training("training", config, provider)
+    pinned = Pinned(history.claim_id(config, existing), made, deletable=made and storage.on_destroy == "delete")
+    return training, {
+        "kubeconfig": pulumi.Output.secret(path),
+        "cluster_name": existing.context,
+        history.OUTPUT: after(training.claims, vars(pinned)),
+    }
+
+
+def _on_eks(config: Config, before: Pinned) -> tuple[Training, dict[str, Any]]:
+    from .platform import Platform
+
+    platform = Platform("platform", config, before)
+    training = Training("training", config, platform.provider, volumes=platform.volumes, needs=platform.ready)
+    return training, {
+        "kubeconfig": platform.kubeconfig,
+        "cluster_name": platform.cluster_name,
+        "file_system_id": platform.file_system_id,
+        "training_role_name": platform.training_role_name,
+        **({"ci_role_arn": platform.ci_role_arn} if platform.ci_role_arn is not None else {}),
+        history.OUTPUT: platform.pinned,
+    }
