@@ -9,6 +9,10 @@ TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.17.0"
 TRANSFER_IMAGE = "python:3.12-slim"
 DEVICE_PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
 
+# What a local environment pins beside a TensorFlow version: the Keras that was current when its image was built.
+# The newest Keras cannot save a model on the NumPy 1 that this TensorFlow needs.
+COMPANIONS = {"2.17.0": ("keras==3.4.1",)}
+
 # The Python versions that a TensorFlow release has wheels for, from that release on.
 TENSORFLOW_PYTHONS = {(2, 12): ">=3.9,<3.12", (2, 16): ">=3.9,<3.13", (2, 20): ">=3.10,<3.14"}
 

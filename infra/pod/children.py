@@ -1,0 +1,77 @@
+"""Starting child processes so that all their descendants can be found, killed and reaped."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+MARK = "TFEKS_MARK"  # inherited by descendants, which torchrun and daemons move out of the process group
+_waited_for: set[int] = set()
+_starting = threading.Lock()
+
+
+class Child:
+    """A process in a session of its own, with both output streams in one pipe."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], cwd: Path | None = None) -> None:
+        self._mark = f"{os.environ.get(MARK, '')}/{os.urandom(8).hex()}"
+        with _starting:
+            self._process = subprocess.Popen(
+                command,
+                env={**environment, MARK: self._mark},
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            _waited_for.add(self._process.pid)
+        assert self._process.stdout
+        self.output = self._process.stdout
+
+    @property
+    def status(self) -> int | None:
+        """Negative for a signal. None until `wait` has returned."""
+        return self._process.returncode
+
+    def wait(self, timeout: float | None = None) -> int:
+        status = self._process.wait(timeout)
+        _waited_for.discard(self._process.pid)
+        return status
+
+    def signal(self, number: int, *, group: bool = True) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
+            (os.killpg if group else os.kill)(self._process.pid, number)
+
+    def kill(self) -> None:
+        """Returns when the descendants have died too, and so have let go of their ports and GPUs."""
+        self.signal(signal.SIGKILL)
+        deadline = time.monotonic() + 10
+        while (survivors := _marked(self._mark)) and time.monotonic() < deadline:
+            for pid in survivors:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.01)
+
+
+def _marked(mark: str) -> list[int]:
+    needle, found = f"{MARK}={mark}".encode(), []
+    for path in Path("/proc").glob("[0-9]*"):  # empty on macOS, where the process group must do
+        with suppress(OSError):
+            if needle in (path / "environ").read_bytes():
+                found.append(int(path.name))
+    return found
+
+
+def reap_orphans() -> None:
+    """PID 1 inherits every orphan. Our own children are left for their `wait`."""
+    if os.getpid() != 1:
+        return
+    with _starting, suppress(ChildProcessError):
+        while (dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and dead.si_pid not in _waited_for:
+            os.waitpid(dead.si_pid, 0)

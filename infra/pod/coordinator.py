@@ -1,0 +1,176 @@
+"""Decides for the whole run, in the lead's launcher: when to start, what to restart, and whose fault it was."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .gang import Gang
+from .output import say
+from .progress import StallWatch, fingerprint
+from .record import Fatal, Record
+from .spec import Spec, index
+from .task import Exit
+
+MAX_RESTARTS = 50  # after losses, in one submission
+# A process that fails because its peer died can report first. This is the head start that the cause gets.
+_SETTLE_SECONDS = 0.5
+# For this long after a spare worker is lost, a failure is put down to that loss.
+_AFTERSHOCK_SECONDS = 15
+
+
+class Setback(NamedTuple):
+    kind: str  # "failure" spends a retry; "kill" and "loss" do not
+    reason: str
+    output: str = ""
+
+
+class _Over(Exception):
+    """The verdict is in run.json, or this pod is being stopped."""
+
+
+class Coordinator:
+    def __init__(
+        self, spec: Spec, record: Record, gang: Gang, lead: Callable[[], tuple[float, str]], stopping: threading.Event
+    ) -> None:
+        """`lead` gives the time and the text of the lead's last output."""
+        self._spec, self._record, self._gang, self._lead, self._stopping = spec, record, gang, lead, stopping
+        self._deadline = time.monotonic() + spec.total_timeout - record.age()
+        self._kills: dict[str, tuple[int, int]] = {}  # the checkpoints then, and the kills in a row
+        self._spare_lost: tuple[float, Setback] | None = None
+
+    def run(self) -> None:
+        try:
+            if self._record.has_started():
+                self._charge(Setback("loss", f"pod {self._spec.pod} was lost"))
+            while True:
+                self._gather()
+                setback = self._attempt()
+                if setback is None:
+                    self._record.succeed(self._lead()[1])
+                    return
+                self._charge(setback)
+                self._gang.stop()
+        except Fatal as fatal:
+            self._record.fail(fatal.reason, fatal.output)
+        except _Over:
+            pass
+        finally:
+            self._gang.dismiss()
+
+    def _receive(self, timeout: float) -> None:
+        self._gang.receive(timeout)
+        if self._stopping.is_set():
+            raise _Over
+        if time.monotonic() >= self._deadline:
+            raise Fatal(f"the run reached timeouts.total ({self._spec.total_timeout} s)", self._lead()[1])
+
+    def _check_verdict(self) -> None:
+        """Another launcher may have failed the run, say for its GPU."""
+        if self._record.verdict():
+            raise _Over
+
+    def _gather(self) -> None:
+        began = checked = announced = time.monotonic()
+        self._receive(0)
+        while self._gang.missing:
+            now = time.monotonic()
+            names = [f"{task} (pod {self._spec.id}-{index(task)})" for task in self._gang.missing]
+            peers = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+            if now - began >= self._spec.start_timeout:
+                raise Fatal(f"{peers} did not start within timeouts.start ({self._spec.start_timeout} s)")
+            if now - announced >= (5 if announced == began else 60):
+                announced = now
+                say(f"waiting for {peers}")
+            if now - checked >= 1:
+                checked = now
+                self._check_verdict()
+            self._receive(0.5)
+        self._check_verdict()
+
+    def _attempt(self) -> Setback | None:
+        """Runs every task until the lead succeeds (None) or the whole run must restart."""
+        gang, spec = self._gang, self._spec
+        attempt = self._record.begin_attempt()
+        say(f"attempt {attempt} of run {spec.id}")
+        watch = StallWatch(spec.run_dir, spec.stall_timeout, lambda: self._lead()[0])
+        self._spare_lost = None
+        while True:
+            gang.start(attempt)
+            self._receive(min(spec.stall_timeout / 10, 1))
+            self._replace_spares()
+            if self._lead_succeeded() or self._loss(leaving=False):
+                return self._loss(leaving=True)
+            if any(ended.status for ended in gang.exits.values()):
+                return self._blame(None)
+            if watch.stalled():
+                reason = f"stalled: no output from {spec.gang[0]} and no change in the run directory"
+                return self._blame(Setback("failure", f"{reason} for {spec.stall_timeout} s", self._lead()[1]))
+
+    def _lead_succeeded(self) -> bool:
+        ended = self._gang.exits.get(self._spec.gang[0])
+        return ended is not None and ended.status == 0
+
+    def _loss(self, *, leaving: bool) -> Setback | None:
+        """A loss that the run cannot go on without. After one, not even the lead's status 0 is believed."""
+        gang = self._gang
+        for task in sorted(gang.lost | gang.leaving if leaving else gang.lost):
+            if not self._spec.is_spare(task):
+                return Setback("loss", f"{task} was lost with its pod")
+        return next((_kill(e) for e in gang.exits.values() if e.killed and not self._spec.is_spare(e.task)), None)
+
+    def _replace_spares(self) -> None:
+        gang = self._gang
+        killed = {task: _kill(ended) for task, ended in gang.exits.items() if ended.killed}
+        lost = {task: Setback("loss", f"{task} was lost with its pod") for task in gang.lost}
+        for task, setback in {**killed, **lost}.items():
+            if self._spec.is_spare(task):
+                self._charge(setback, task)
+                self._spare_lost = time.monotonic(), setback
+                gang.forget(task)
+
+    def _blame(self, stall: Setback | None) -> Setback | None:
+        """TensorFlow exits 1 for a lost peer just as for a bug, so every launcher is heard first."""
+        gang = self._gang
+        time.sleep(_SETTLE_SECONDS)
+        gang.call_roll()
+        self._receive(0)
+        self._replace_spares()
+        if (loss := self._loss(leaving=True)) or self._lead_succeeded():
+            return loss
+        failed = sorted((e for e in gang.exits.values() if e.status), key=lambda e: not e.out_of_memory)
+        setback = Setback("failure", failed[0].reason, failed[0].output) if failed else stall
+        when, cause = self._spare_lost or (0, None)
+        absent = gang.missing and stall
+        if setback and (gang.leaving or absent or (cause and time.monotonic() - when < _AFTERSHOCK_SECONDS)):
+            return Setback("loss", f"{setback.reason}, after a worker was lost", setback.output)
+        return setback
+
+    def _charge(self, setback: Setback, only: str = "") -> None:
+        """Books a setback, and fails the run if it is one too many. `only` names a task that restarts alone."""
+        self._check_verdict()
+        kind, reason, output = setback
+        limit = self._spec.backoff_limit
+        if kind == "failure":
+            failures = self._record.count("failures", reason, output)
+            if failures > limit:
+                raise Fatal(f"{reason}; no retry is left (backoffLimit is {limit})", output)
+            say(f"{reason}; retry {failures} of {limit}")
+            return
+        if kind == "kill":
+            # A script that is killed every time, with no checkpoint to show for it, is not merely unlucky.
+            checkpoints = fingerprint(self._spec.run_dir / "checkpoints")
+            before, kills = self._kills.get(only, (checkpoints, 0))
+            kills = kills + 1 if before == checkpoints else 1
+            self._kills[only] = checkpoints, kills
+            if kills > max(limit, 1):
+                raise Fatal(f"{reason}, {kills} times with no new checkpoint in between", output)
+        if self._record.count("restarts", reason, output) > MAX_RESTARTS:
+            raise Fatal(f"{reason}; gave up after {MAX_RESTARTS} restarts", output)
+        say(f"{reason}; restarting {only or 'every task'} without spending a retry")
+
+
+def _kill(ended: Exit) -> Setback:
+    return Setback("kill", ended.reason, ended.output)

@@ -1,0 +1,119 @@
+"""The coordinator's view of the run's launchers: who is connected, and what they have reported."""
+
+from __future__ import annotations
+
+import queue
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from .link import Link, Message
+from .spec import Spec
+from .task import Exit
+
+_ANSWER_SECONDS = 30
+
+
+class Gang:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._events: queue.SimpleQueue[tuple[Link, Message]] = queue.SimpleQueue()
+        self._links: dict[str, Link] = {}  # by task
+        self._unanswered: set[Link] = set()
+        self._running: set[str] = set()
+        self._server: socket.socket | None = None
+        self.leaving: set[str] = set()  # got SIGTERM, and are still saving their work
+        self.lost: set[str] = set()  # were running when their launcher went away
+        self.exits: dict[str, Exit] = {}  # in the order in which they were reported
+
+    def admit(self, connection: socket.socket) -> None:
+        Link(connection).listen(lambda link, message: self._events.put((link, message)))
+
+    def accept(self, server: socket.socket) -> None:
+        def loop() -> None:
+            while server.fileno() >= 0:
+                with suppress(OSError):
+                    self.admit(server.accept()[0])
+
+        self._server = server
+        threading.Thread(target=loop, daemon=True).start()
+
+    @property
+    def missing(self) -> list[str]:
+        return [task for task in self._spec.gang if task not in self._links or task in self.leaving]
+
+    def receive(self, timeout: float) -> None:
+        """Takes in every report that has arrived, waiting up to `timeout` for the first."""
+        with suppress(queue.Empty):
+            while True:
+                self._handle(*self._events.get(timeout=timeout))
+                timeout = 0
+
+    def _tasks_of(self, link: Link) -> list[str]:
+        return [task for task, other in self._links.items() if other is link]
+
+    def _handle(self, link: Link, message: Message) -> None:
+        kind = message["type"]
+        if kind == "hello" and message.get("submission") == self._spec.submission:
+            for task in message["tasks"]:
+                if task in self._links:  # a replacement can arrive before the loss is noticed
+                    self._drop(self._links[task])
+                self._links[task] = link
+        elif kind == "closed" or not self._tasks_of(link):
+            self._drop(link)
+        elif kind == "leaving":
+            self.leaving.update(self._tasks_of(link))
+        elif kind == "here":
+            self._unanswered.discard(link)
+        elif kind == "exit":
+            ended = Exit(*message["exit"])
+            self.exits[ended.task] = ended
+
+    def _drop(self, link: Link) -> None:
+        link.close()
+        self._unanswered.discard(link)
+        for task in self._tasks_of(link):
+            del self._links[task]
+            self.leaving.discard(task)
+            if task in self._running:
+                self._running.remove(task)
+                self.lost.add(task)
+
+    def start(self, attempt: int) -> None:
+        """Starts each task that is connected and has not been started."""
+        for task, link in self._links.items():
+            if task not in self._running and task not in self.leaving:
+                self._running.add(task)
+                link.send("start", task=task, attempt=attempt)
+
+    def forget(self, task: str) -> None:
+        """Clears a task's end, so that `start` starts it again."""
+        self.lost.discard(task)
+        self.exits.pop(task, None)
+        self._running.discard(task)
+
+    def call_roll(self, order: str = "report") -> None:
+        """Returns when every launcher has carried out `order` and told all it knows, or has been dropped."""
+        self._unanswered = {link for task, link in self._links.items() if task not in self.leaving}
+        for link in self._unanswered:
+            link.send(order)
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while self._unanswered and time.monotonic() < deadline:
+            self.receive(0.5)
+        for link in list(self._unanswered):
+            self._drop(link)
+
+    def stop(self) -> None:
+        """No process may outlive this: a new chief that found an old parameter server would leak its memory."""
+        self.call_roll("stop")
+        for task in self._spec.gang:
+            self.forget(task)
+
+    def dismiss(self) -> None:
+        """Launchers that lose their link read the verdict from run.json."""
+        if self._server:
+            self._server.close()
+        self.receive(0)
+        for link in self._links.values():
+            link.close()

@@ -1,0 +1,68 @@
+"""The GPU check. TensorFlow falls back to the CPU with only a warning, and the GPU would bill for nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+
+from . import probe
+from .children import Child
+from .output import Redactor, tail_text
+from .record import Fatal
+from .spec import Spec
+from .workspace import Workspace
+
+_FRAMEWORKS = {"pytorch": ["torch"], "independent": ["tensorflow", "torch"]}
+
+
+class GpuCheck:
+    """Imports the framework beside the script, not before it, so that a sound node loses no time."""
+
+    def __init__(self, spec: Spec, workspace: Workspace) -> None:
+        self._spec = spec
+        self._done = threading.Event()
+        self._failure: str | None = None
+        if not spec.gpus or spec.container != "worker":
+            self._done.set()
+            return
+        program = spec.command(f"worker-{spec.pod}")[0]
+        python = program if re.fullmatch(r"python[\d.]*", os.path.basename(program)) else sys.executable
+        command = [python, probe.__file__, *_FRAMEWORKS.get(spec.strategy, ["tensorflow"])]
+        try:
+            child = Child(command, workspace.environment, workspace.directory)
+        except OSError as error:
+            raise Fatal(f"cannot run {python!r}: {error.strerror}. Check training.command") from None
+        first = child.output.readline()
+        threading.Thread(target=self._finish, args=(child, first), daemon=True).start()
+        if first.decode(errors="replace").strip() != probe.DRIVER_FOUND:
+            self.require()  # the check will almost surely fail, so the script should not even start
+
+    def _finish(self, child: Child, first: bytes) -> None:
+        with child.output:
+            output = first + child.output.read()[-2000:]
+        if child.wait():
+            self._failure = tail_text(Redactor(self._spec.secret_values).feed(output, last=True))
+        self._done.set()
+
+    def when_done(self, callback: Callable[[], None]) -> None:
+        def wait() -> None:
+            self._done.wait()
+            callback()
+
+        threading.Thread(target=wait, daemon=True).start()
+
+    def passes(self) -> bool:
+        self._done.wait()
+        return self._failure is None
+
+    def require(self) -> None:
+        if not self.passes():
+            spec = self._spec
+            raise Fatal(
+                f"worker-{spec.pod} asked for {spec.gpus} GPU(s), but its framework sees none. Check that the node has "
+                f"a GPU and that {spec.settings['image']} has matching CUDA libraries, or set worker.gpus to 0",
+                self._failure or "",
+            )

@@ -1,0 +1,93 @@
+"""The life of one container, and the exit status that tells Kubernetes what happened."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+
+from . import layout, workspace
+from .gpu import GpuCheck
+from .member import Member
+from .output import say
+from .record import Fatal, Record, Verdict
+from .spec import Spec
+
+
+class _Stopped(BaseException):
+    """SIGTERM or SIGINT, at a time when no task is running."""
+
+
+def main(container: str) -> int:
+    spec = Spec.load(container)
+    _stop_when_orphaned()
+    try:
+        _stop_on_signals()
+        verdict = _run(spec) if spec.tasks else None
+        _stop_on_signals()
+        if container != "worker":
+            # A sidecar's status means nothing to the Job, and the kubelet would only start it again.
+            while True:
+                signal.pause()
+    except _Stopped:
+        return layout.TERMINATED if container == "worker" else 0
+    if verdict is None:
+        return layout.TERMINATED
+    message = f"{'succeeded' if verdict.succeeded else 'failed'}: {verdict.reason}"
+    say(message)
+    if not verdict.succeeded:
+        _write_termination_message(f"{verdict.reason}\n{verdict.output}".strip())
+    return 0 if verdict.succeeded else layout.FATAL
+
+
+def _run(spec: Spec) -> Verdict | None:
+    record = Record(spec)
+    try:
+        record.open()
+        if verdict := record.verdict():
+            return verdict
+        place = workspace.prepare(spec, record)
+        verdict = record.verdict() or Member(spec, record, place, GpuCheck(spec, place)).run()
+    except Fatal as fatal:
+        with suppress(Fatal):  # run.json itself may be the trouble
+            record.fail(fatal.reason, fatal.output)
+            return record.verdict()
+        return Verdict(False, fatal.reason, fatal.output)
+    except PermissionError as error:
+        reason = f"cannot write {error.filename}. The volume must be writable by uid and gid {os.getuid()}"
+        return Verdict(False, reason, "")
+    if verdict is None:
+        raise _Stopped
+    return verdict
+
+
+def _stop_on_signals() -> None:
+    def stop(*_: object) -> None:
+        raise _Stopped
+
+    for number in (signal.SIGTERM, signal.SIGINT):  # PID 1 ignores a signal that it has no handler for
+        signal.signal(number, stop)
+
+
+def _stop_when_orphaned() -> None:
+    """If `tfeks run` is killed, its launchers stop too. In a pod the parent is always 0."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        while True:  # again and again, as a sidecar idles after the first
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.5)
+
+    if parent:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _write_termination_message(message: str) -> None:
+    with suppress(OSError):  # no O_CREAT: outside a pod there is no such file, and there should be none
+        file = os.open(os.environ.get("TFEKS_LOCAL_MESSAGE", "/dev/termination-log"), os.O_WRONLY | os.O_TRUNC)
+        os.write(file, message.encode(errors="replace")[:4096])
+        os.close(file)

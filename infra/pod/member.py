@@ -1,0 +1,168 @@
+"""Runs this container's tasks as the coordinator says, until the run has a verdict or the pod is stopped."""
+
+from __future__ import annotations
+
+import queue
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from . import children, link
+from .coordinator import Coordinator
+from .gang import Gang
+from .gpu import GpuCheck
+from .link import Link, Message
+from .output import say
+from .record import Fatal, Record, Verdict
+from .spec import COORDINATOR, Spec, role
+from .task import Exit, Task
+from .workspace import Workspace
+
+_GRACE_SECONDS = 25  # Kubernetes kills the container 30 s after SIGTERM
+_SERVER_GRACE_SECONDS = 2  # TensorFlow's server.join() never runs a Python signal handler
+
+
+class Member:
+    def __init__(self, spec: Spec, record: Record, workspace: Workspace, gpu_check: GpuCheck) -> None:
+        self._spec, self._record, self._workspace, self._gpu_check = spec, record, workspace, gpu_check
+        self._is_lead = spec.gang[0] in spec.tasks
+        # Other threads and the signal handlers only queue work, and this thread does it.
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._stopping = threading.Event()
+        self._tasks: dict[str, Task] = {}
+        self._link: Link | None = None
+        self._unlinked_since = time.monotonic()
+        self._verdict: Verdict | None = None
+
+    def run(self) -> Verdict | None:
+        """None if the pod was stopped before the run had a verdict."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_stop_signal)
+        for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, lambda number, _: self._work.put(partial(self._forward, number)))
+        self._gpu_check.when_done(lambda: self._work.put(self._gpu_check.require))
+        try:
+            self._connect()
+            while not self._verdict and not self._stopping.is_set():
+                with suppress(queue.Empty):
+                    self._work.get(timeout=1)()
+                children.reap_orphans()
+                if not self._link and not self._stopping.is_set():
+                    self._wait_for_coordinator()
+            if not self._verdict:
+                self._leave()
+            elif self._verdict.succeeded:
+                self._wind_down()
+            return self._verdict
+        finally:
+            self._kill_tasks()
+
+    def _on_stop_signal(self, *_: object) -> None:
+        self._stopping.set()
+        self._work.put(lambda: None)
+
+    def _connect(self) -> None:
+        spec = self._spec
+        if not self._is_lead:
+
+            def dial() -> None:
+                found = link.dial(spec.address(COORDINATOR), spec.address(spec.tasks[0])[0])
+                self._work.put(partial(self._join, found))
+
+            threading.Thread(target=dial, daemon=True).start()
+            return
+        gang, (ours, theirs) = Gang(spec), socket.socketpair()
+        gang.admit(theirs)
+        if spec.gang != spec.tasks:
+            gang.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
+        self._join(Link(ours))
+        coordinator = Coordinator(spec, self._record, gang, self._lead_output, self._stopping)
+        threading.Thread(target=coordinator.run, daemon=True).start()
+
+    def _join(self, found: Link) -> None:
+        self._link = found
+        found.listen(lambda source, message: self._work.put(partial(self._obey, source, message)))
+        found.send("hello", submission=self._spec.submission, tasks=self._spec.tasks)
+
+    def _wait_for_coordinator(self) -> None:
+        spec = self._spec
+        self._verdict = self._record.verdict()
+        if not self._verdict and time.monotonic() - self._unlinked_since >= spec.start_timeout:
+            peer = f"{spec.gang[0]} (pod {spec.id}-0)"
+            raise Fatal(f"{peer} did not start within timeouts.start ({spec.start_timeout} s)")
+
+    def _obey(self, source: Link, message: Message) -> None:
+        kind = message["type"]
+        if self._stopping.is_set():
+            return
+        if kind == "start":
+            self._start(message["task"], message["attempt"], source)
+        elif kind == "closed":
+            self._on_closed()
+        else:
+            if kind == "stop":
+                self._kill_tasks()
+            for task in self._tasks.values():
+                task.flush()
+            source.send("here")
+
+    def _start(self, name: str, attempt: int, source: Link) -> None:
+        def report(ended: Exit) -> None:
+            # A quick script must not succeed on the CPU before the check has spoken.
+            if self._gpu_check.passes() and not self._stopping.is_set():
+                source.send("exit", exit=ended)
+
+        if name in self._tasks:
+            self._tasks[name].kill()
+        workspace = self._workspace
+        self._tasks[name] = Task(self._spec, name, attempt, workspace.environment, workspace.directory, report)
+
+    def _on_closed(self) -> None:
+        self._link, self._unlinked_since = None, time.monotonic()
+        self._verdict = self._record.verdict()
+        if self._verdict:
+            return
+        if self._is_lead:
+            raise RuntimeError("the coordinator ended without a verdict")
+        say("lost pod 0; waiting for its replacement")
+        self._kill_tasks()
+        self._connect()
+
+    def _lead_output(self) -> tuple[float, str]:
+        task = self._tasks.get(self._spec.gang[0])
+        return (task.output.last_seen, task.output.tail) if task else (0, "")
+
+    def _forward(self, number: int) -> None:
+        for task in self._tasks.values():
+            task.forward(number)
+
+    def _leave(self) -> None:
+        """Passes SIGTERM on, so that a script can write a last checkpoint."""
+        if self._link:
+            self._link.send("leaving")
+        # The chief goes first: its last checkpoint may need the worker beside it.
+        for task in sorted(self._tasks.values(), key=lambda task: role(task.name) != "chief"):
+            task.terminate()
+            serves = role(task.name) == "ps" or self._spec.is_spare(task.name)
+            task.wait(_SERVER_GRACE_SECONDS if serves else _GRACE_SECONDS)
+        if self._is_lead:
+            reason = "stopped from outside: by an eviction, the Job's deadline or deletion, or Ctrl-C"
+            self._record.fail(reason, self._lead_output()[1], interrupted=True)
+
+    def _wind_down(self) -> None:
+        """Gives the other tasks a moment to end by themselves. Servers never do, and GPUs bill meanwhile."""
+        deadline = time.monotonic() + (0.3 if self._spec.servers else 5)
+        for task in self._tasks.values():
+            task.wait(deadline - time.monotonic())
+            task.terminate()
+        for task in self._tasks.values():
+            task.wait(deadline + _SERVER_GRACE_SECONDS - time.monotonic())
+
+    def _kill_tasks(self) -> None:
+        for task in self._tasks.values():
+            task.kill()
+        self._tasks = {}

@@ -1,0 +1,103 @@
+"""A task's output on its way to the volume and the container's log, in constant memory, without secrets."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_TAIL_BYTES = 2500  # a termination message holds 4096
+_SYNC_SECONDS = 2
+_stdout = threading.Lock()
+
+
+def say(message: str) -> None:
+    _write_stdout(f"tfeks: {message}\n".encode(errors="replace"))
+
+
+def _write_stdout(data: bytes) -> None:
+    with _stdout, suppress(OSError):  # nobody may be reading any more
+        while data:
+            data = data[os.write(1, data) :]
+
+
+class Redactor:
+    """Masks secrets in a stream, including one that is split between two reads."""
+
+    def __init__(self, secrets: list[bytes]) -> None:
+        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
+        self._held = b""
+
+    def feed(self, data: bytes, *, last: bool = False) -> bytes:
+        if not self._secrets:
+            return data
+        data = self._held + data
+        cut = len(data) if last else self._unfinished_from(data)
+        self._held = data[cut:]
+        return self._pattern.sub(b"[secret]", data[:cut])
+
+    def _unfinished_from(self, data: bytes) -> int:
+        """Where the end of `data` could be the beginning of a secret."""
+        starts = range(max(len(data) - len(self._secrets[0]) + 1, 0), len(data))
+        cut = next((at for at in starts if any(s.startswith(data[at:]) for s in self._secrets)), len(data))
+        return next((match.start() for match in self._pattern.finditer(data) if match.start() < cut < match.end()), cut)
+
+
+def tail_text(data: bytes) -> str:
+    return data[-_TAIL_BYTES:].decode(errors="replace").strip()
+
+
+class Output:
+    def __init__(self, task: str, run_dir: Path, secrets: list[bytes]) -> None:
+        self._path = run_dir / "logs" / f"{task}.log"
+        self._prefix = f"[{task}] ".encode()
+        self._redactor = Redactor(secrets)
+        self._tail = b""
+        self._at_line_start = True
+        self.last_seen = time.monotonic()
+
+    @property
+    def tail(self) -> str:
+        return tail_text(self._tail)
+
+    def copy(self, pipe: int, heading: str) -> None:
+        """Reads `pipe` to its end. A full or failing volume loses log lines, but never blocks the script."""
+        log = -1
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            log = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            os.write(log, f"tfeks: {heading}\n".encode())
+        except OSError as error:
+            say(f"cannot write {self._path}: {error.strerror}")
+        sync_at: float | None = time.monotonic()
+        while True:
+            if select.select([pipe], [], [], None if sync_at is None else _SYNC_SECONDS)[0]:
+                data = os.read(pipe, 1 << 16)
+                self.last_seen = time.monotonic()
+                self._emit(log, self._redactor.feed(data, last=not data))
+                if not data:
+                    break
+                sync_at = sync_at or self.last_seen + _SYNC_SECONDS
+            if sync_at and time.monotonic() >= sync_at:
+                sync_at = None
+                with suppress(OSError):
+                    os.fsync(log)  # NFS would keep the lines from `tfeks logs` for half a minute
+        if not self._at_line_start:
+            self._emit(log, b"\n")
+        with suppress(OSError):
+            os.close(log)
+
+    def _emit(self, log: int, data: bytes) -> None:
+        if not data:
+            return
+        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        with suppress(OSError):
+            os.write(log, data)
+        body = data[:-1].replace(b"\n", b"\n" + self._prefix) + data[-1:]
+        _write_stdout(self._prefix + body if self._at_line_start else body)
+        self._at_line_start = data.endswith(b"\n")

@@ -1,0 +1,40 @@
+"""Run as a script: says whether there is a CUDA driver, then exits 0 if a named framework sees a GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import importlib.util
+import os
+import sys
+
+DRIVER_FOUND = "found the CUDA driver"
+
+
+def sees_gpu(name: str) -> bool:
+    framework = importlib.import_module(name)
+    if name == "torch":
+        return bool(framework.cuda.is_available())
+    return bool(framework.config.list_physical_devices("GPU"))
+
+
+def main(frameworks: list[str]) -> int:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+        has_driver = True
+        print(DRIVER_FOUND, flush=True)
+    except OSError:
+        has_driver = False
+        print("The container has no CUDA driver (libcuda.so.1), so the node gave it no GPU.", flush=True)
+    installed = [name for name in frameworks if importlib.util.find_spec(name)]
+    for name in installed:
+        if sees_gpu(name):
+            return 0
+        print(f"{name} sees no GPU.", flush=True)
+    # With some other framework, the driver is all that can be checked.
+    return 0 if has_driver and not installed else 1
+
+
+if __name__ == "__main__":
+    del sys.path[0]  # the launcher's modules must not shadow the framework's imports
+    os._exit(main(sys.argv[1:]))

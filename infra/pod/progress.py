@@ -1,0 +1,60 @@
+"""Whether a run is getting anywhere, judged without walking a large directory on EFS."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import os
+import re
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+_ENTRIES_PER_FOLDER = 200
+_ENTRIES = 1000
+_CONVENTIONAL = ("metrics.jsonl", "checkpoints", "model", "tensorboard")
+_OURS = re.compile(r"logs/(chief|ps|worker)-\d+\.log|run\.json|\.run\.json\.partial")
+
+
+def fingerprint(root: Path) -> int:
+    """Changes when the script changes the tree. Looks at a bounded sample, the newest folders first.
+
+    A folder's own time covers the files made in it. Only a write into an old file of a huge tree can go unseen.
+    """
+    seen: set[tuple[str, int, int]] = set()
+    folders = [(0, "")]
+    while folders and len(seen) < _ENTRIES:
+        folder = heapq.heappop(folders)[1]
+        with suppress(OSError), os.scandir(root / folder) as entries:
+            names = {entry.name for entry in itertools.islice(entries, _ENTRIES_PER_FOLDER)}
+            for name in sorted(names if folder else {".", *names, *_CONVENTIONAL}):
+                path = os.path.join(folder, name)
+                if not _OURS.fullmatch(path):
+                    with suppress(OSError):
+                        found = os.lstat(root / path)
+                        seen.add((path, found.st_mtime_ns, found.st_size))
+                        if name != "." and stat.S_ISDIR(found.st_mode):
+                            heapq.heappush(folders, (-found.st_mtime_ns, path))
+    return hash(frozenset(seen))
+
+
+class StallWatch:
+    """Looks at the directory only while the lead is silent, and then ten times in a timeout."""
+
+    def __init__(self, run_dir: Path, timeout: float, last_output: Callable[[], float]) -> None:
+        self._run_dir, self._timeout, self._last_output = run_dir, timeout, last_output
+        self._progressed = self._looked = time.monotonic()
+        self._fingerprint: int | None = None
+
+    def stalled(self) -> bool:
+        now = time.monotonic()
+        self._progressed = max(self._progressed, self._last_output())
+        overdue = now - self._progressed >= self._timeout
+        if overdue or now - max(self._progressed, self._looked) >= self._timeout / 10:
+            previous, self._fingerprint, self._looked = self._fingerprint, fingerprint(self._run_dir), now
+            if previous != self._fingerprint:
+                self._progressed = now
+                return False
+        return overdue

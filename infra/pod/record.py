@@ -1,0 +1,154 @@
+"""run.json: the run's state and its verdict. Every launcher of the run shares it, under a lock."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .spec import Spec
+
+FORMAT = 1
+_HISTORY = 20
+
+
+class Fatal(Exception):
+    """The run cannot succeed, and a retry would not help."""
+
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.output = reason, output
+
+
+class Verdict(NamedTuple):
+    succeeded: bool
+    reason: str
+    output: str
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Excludes other pods too, as EFS supports locks. The kernel releases it if the holder dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def read(run_dir: Path) -> dict[str, Any]:
+    """Empty if the run has never started."""
+    path = run_dir / "run.json"
+    try:
+        state = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise Fatal(f"{path} is damaged ({error}). Remove it to resume from the checkpoints") from None
+    if not isinstance(state, dict) or state.get("format") != FORMAT:
+        raise Fatal(f"{path} is not in format {FORMAT}. Use the version of tfeks that wrote it")
+    return state
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+class Record:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._lock = spec.private_dir / "record.lock"
+
+    @contextmanager
+    def _editing(self) -> Iterator[dict[str, Any]]:
+        """Edits are dropped once the run has its verdict."""
+        with locked(self._lock):
+            state = read(self._spec.run_dir)
+            before, closed = json.dumps(state), self._is_closed(state)
+            yield state
+            if not closed and json.dumps(state) != before:
+                state["updated"] = _now()
+                self._write(state)
+
+    def _write(self, state: dict[str, Any]) -> None:
+        self._spec.run_dir.mkdir(parents=True, exist_ok=True)
+        partial = self._spec.run_dir / ".run.json.partial"
+        with partial.open("w", encoding="utf-8") as file:
+            json.dump(state, file, indent=2)
+            file.write("\n")
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self._spec.run_dir / "run.json")
+
+    def _is_closed(self, state: dict[str, Any]) -> bool:
+        """A success is for ever. A failure holds until the Job is made again."""
+        if state.get("status") == "failed":
+            return state.get("submission") == self._spec.submission and not state.get("interrupted")
+        return state.get("status") == "succeeded"
+
+    def open(self) -> None:
+        """The first launcher of a submission starts its clock and its retries."""
+        spec = self._spec
+        with self._editing() as state:
+            if state.get("submission") == spec.submission:
+                return
+            state.update(format=FORMAT, id=spec.id, status="running", reason="", interrupted=False, last_output="")
+            state.update(attempts=state.get("attempts", 0), failures=0, restarts=0)
+            state.update(created=state.get("created", _now()), started=_now(), submission=spec.submission)
+            state.update(workers=spec.workers, trial=spec.trial, settings=spec.settings)
+            state.update(history=state.get("history", []), finished=state.get("finished", []), starts={})
+
+    def verdict(self) -> Verdict | None:
+        with locked(self._lock):  # taking the lock makes NFS drop what it has cached
+            state = read(self._spec.run_dir)
+        if self._is_closed(state):
+            return Verdict(state["status"] == "succeeded", state.get("reason", ""), state.get("last_output", ""))
+        lead = self._spec.gang[0]
+        return Verdict(True, f"{lead} finished", "") if lead in state.get("finished", []) else None
+
+    def age(self) -> float:
+        """Seconds since this submission's first launcher started."""
+        started = datetime.fromisoformat(read(self._spec.run_dir)["started"])
+        return (datetime.now(timezone.utc) - started).total_seconds()
+
+    def has_started(self) -> bool:
+        return self._spec.gang[0] in read(self._spec.run_dir)["starts"]
+
+    def begin_attempt(self) -> int:
+        with self._editing() as state:
+            # Independent workers each count their own starts, and the run counts the most.
+            starts, lead = state["starts"], self._spec.gang[0]
+            most = max(starts.values(), default=0)
+            starts[lead] = starts.get(lead, 0) + 1
+            state["attempts"] += starts[lead] > most
+            state.update(status="running", reason="", interrupted=False)
+            return int(state["attempts"])
+
+    def count(self, counter: str, reason: str, output: str) -> int:
+        """Adds one to `failures` or `restarts`, and returns the new count."""
+        with self._editing() as state:
+            state[counter] += 1
+            state["history"] = [*state["history"], {"time": _now(), "event": reason}][-_HISTORY:]
+            state["last_output"] = output or state["last_output"]
+            return int(state[counter])
+
+    def succeed(self, output: str) -> None:
+        spec = self._spec
+        with self._editing() as state:
+            reason = f"{spec.gang[0]} finished"
+            if spec.strategy == "independent":
+                state["finished"] = sorted({*state["finished"], spec.gang[0]})
+                if any(f"worker-{number}" not in state["finished"] for number in range(spec.workers)):
+                    return
+                reason = "every worker finished"
+            state.update(status="succeeded", reason=reason, interrupted=False, last_output=output)
+
+    def fail(self, reason: str, output: str, *, interrupted: bool = False) -> None:
+        """`interrupted` leaves the run open, for a replacement pod to go on with."""
+        with self._editing() as state:
+            state.update(status="failed", reason=reason, interrupted=interrupted)
+            state["last_output"] = output or state.get("last_output", "")

@@ -1,0 +1,113 @@
+"""One running task: the user's command, its output, and how it ended."""
+
+from __future__ import annotations
+
+import re
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .children import Child
+from .output import Output
+from .record import Fatal
+from .spec import Spec
+
+_KILLED = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL)  # the last is a shell's report of the first
+
+
+class Exit(NamedTuple):
+    task: str
+    status: int
+    out_of_memory: bool
+    output: str
+
+    @property
+    def killed(self) -> bool:
+        """By someone else, rather than by its own doing."""
+        return self.status in _KILLED and not self.out_of_memory
+
+    @property
+    def reason(self) -> str:
+        if self.out_of_memory:
+            return f"{self.task} ran out of memory (OOMKilled); raise its resources.limits.memory"
+        if self.status < 0:
+            name = next((known.name for known in signal.Signals if known == -self.status), -self.status)
+            return f"{self.task} was killed by {name}"
+        return f"{self.task} exited with status {self.status}"
+
+
+class Task:
+    def __init__(
+        self,
+        spec: Spec,
+        name: str,
+        attempt: int,
+        environment: dict[str, str],
+        cwd: Path | None,
+        report: Callable[[Exit], None],
+    ) -> None:
+        self.name = name
+        self.output = Output(name, spec.run_dir, spec.secret_values)
+        self._report = report
+        self._stopping = False
+        self._oom_kills = _oom_kills()
+        command = spec.command(name)
+        try:
+            self._child = Child(command, {**environment, **spec.environment(name)}, cwd)
+        except OSError as error:
+            raise Fatal(f"{name} cannot run {command[0]!r}: {error.strerror}. Check training.command") from None
+        copying = (self._child.output.fileno(), f"attempt {attempt}")
+        self._copier = threading.Thread(target=self.output.copy, args=copying, daemon=True)
+        self._waiter = threading.Thread(target=self._wait, daemon=True)
+        self._copier.start()
+        self._waiter.start()
+
+    def _wait(self) -> None:
+        status = self._child.wait()
+        if self._stopping:
+            return
+        self._child.kill()  # what it left behind would hold its port, its GPU and the pipe
+        self._copier.join(2)
+        out_of_memory = status != 0 and _oom_kills() > self._oom_kills
+        self._report(Exit(self.name, status, out_of_memory, self.output.tail))
+
+    def flush(self) -> None:
+        """If the process has ended, returns once that has been reported."""
+        if self._child.status is not None:
+            self._waiter.join()
+
+    def forward(self, number: int) -> None:
+        if self._child.status is None:
+            self._child.signal(number, group=False)
+
+    def terminate(self) -> None:
+        """From here on an exit is not reported: status 0 after SIGTERM is no success."""
+        self._stopping = True
+        if self._child.status is None:
+            self._child.signal(signal.SIGTERM)
+
+    def wait(self, timeout: float) -> None:
+        """Waits for the end of the output, which outlasts a wrapping shell's own exit."""
+        self._copier.join(max(timeout, 0))
+
+    def kill(self) -> None:
+        already_gone = self._child.status is not None and not self._stopping
+        self._stopping = True
+        if not already_gone:  # its process id may be someone else's by now
+            self._child.kill()
+        self._waiter.join()
+        self._copier.join(2)
+        if not self._copier.is_alive():
+            self._child.output.close()
+
+
+def _oom_kills() -> int:
+    """The container's count of OOM kills, under cgroup v2 or v1."""
+    for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):
+        with suppress(OSError):
+            if match := re.search(r"^oom_kill (\d+)", Path(path).read_text(), re.MULTILINE):
+                return int(match[1])
+    return 0
