@@ -50,8 +50,8 @@ class Estimate:
         return vars(self) | {"items": items, "left_out": list(self.left_out), "notes": list(self.notes)}
 
 
-def dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.2f}"
+def dollars(amount: float | None, places: int = 2) -> str:
+    return "unknown" if amount is None else f"${amount:,.{places}f}"
 
 
 def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:

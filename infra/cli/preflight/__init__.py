@@ -1,0 +1,1 @@
+"""The checks of `tfeks doctor`, and the AWS account that they ask."""
