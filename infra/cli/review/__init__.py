@@ -1,0 +1,1 @@
+"""What `tfeks comment` reads and what it writes."""
