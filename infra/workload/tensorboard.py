@@ -22,7 +22,7 @@ NAME = "tensorboard"
 PORT = 6006
 
 
-def _selector() -> dict[str, str]:
+def selector() -> dict[str, str]:
     return {**MANAGED_BY, COMPONENT_LABEL: NAME}
 
 
@@ -30,11 +30,11 @@ def tensorboard_objects(config: Config) -> list[Manifest]:
     if not config.tensorboard.enabled:
         return []
     namespace, ingress = config.cluster.namespace, config.tensorboard.ingress
-    deployment = {"replicas": 1, "selector": {"matchLabels": _selector()}, "template": _pod(config)}
-    service = {"selector": _selector(), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
+    deployment = {"replicas": 1, "selector": {"matchLabels": selector()}, "template": _pod(config)}
+    service = {"selector": selector(), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
     # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.
     admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if ingress else {}
-    policy = {"podSelector": {"matchLabels": _selector()}, "policyTypes": ["Ingress"], **admitted}
+    policy = {"podSelector": {"matchLabels": selector()}, "policyTypes": ["Ingress"], **admitted}
     return [
         manifest("networking.k8s.io/v1", "NetworkPolicy", NAME, namespace, spec=policy),
         annotated(manifest("apps/v1", "Deployment", NAME, namespace, spec=deployment), AWAIT_CREATION),
@@ -77,7 +77,7 @@ def _pod(config: Config) -> Manifest:
         "containers": [container],
         "volumes": [volumes.data_volume(config), {"name": "scratch", "emptyDir": {}}],
     }
-    return {"metadata": {"labels": _selector() | volume_labels}, "spec": spec}
+    return {"metadata": {"labels": selector() | volume_labels}, "spec": spec}
 
 
 def _ingress(namespace: str, ingress: Ingress) -> Manifest:

@@ -1,0 +1,220 @@
+"""Finding the cluster, and what is said when that fails. The API server here is a table on loopback."""
+
+import json
+import socket
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from infra.catalog import versions
+from infra.cli import main
+from infra.cli.remote import runs
+from infra.config import parse
+from infra.workload import build, transfer
+from infra.workload.common import GROUP_LABEL, RUN_LABEL
+
+COMMANDS = [["status"], ["logs", "-f"], ["wait"], ["upload", "Pulumi.yaml"], ["fetch"], ["tensorboard"]]
+CLAIM = "/api/v1/namespaces/team/persistentvolumeclaims/results"
+JOBS = "/apis/batch/v1/namespaces/team/jobs"
+
+
+@pytest.fixture
+def cluster():
+    """`answers` has the replies for each path, in turn; the last one stays. A number is an HTTP status."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            replies = server.answers.get(self.path.partition("?")[0], [404])
+            reply = replies.pop(0) if len(replies) > 1 else replies[0]
+            self.send_response(reply if isinstance(reply, int) else 200)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answers = {}
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def kubeconfig(port, user=None):
+    return {
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+        "users": [{"name": "test", "user": user or {"token": "token"}}],
+    }
+
+
+class Laptop:
+    def __init__(self, root, monkeypatch, capsys):
+        self.root, self._monkeypatch, self._capsys = root, monkeypatch, capsys
+        (root / "Pulumi.yaml").write_text("name: tfeks\nruntime: python\n")
+        self.configure({})
+        monkeypatch.chdir(root)
+        monkeypatch.setenv("PATH", str(root))
+        monkeypatch.setenv("PULUMI_HOME", str(root))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.delenv("PULUMI_STACK", raising=False)
+        monkeypatch.setattr(main.signal, "signal", lambda *_: None)
+
+    def configure(self, config):
+        (self.root / "Pulumi.dev.yaml").write_text(yaml.safe_dump({"config": config}))
+
+    def existing(self, document, context="test", **more):
+        (self.root / "kube.yaml").write_text(document if isinstance(document, str) else json.dumps(document))
+        cluster = {"existing": {"context": context, "kubeconfig": "kube.yaml"}, "namespace": "team"}
+        self.configure({"tfeks:cluster": cluster, "tfeks:storage": {"claimName": "results"}, **more})
+
+    def pulumi(self, script):
+        (self.root / "pulumi").write_text(f"#!/bin/sh\n{script}\n")
+        (self.root / "pulumi").chmod(0o755)
+
+    def tfeks(self, *arguments):
+        self._monkeypatch.setattr(sys, "argv", ["tfeks", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main.main()
+        return (ended.value.code, *self._capsys.readouterr())
+
+    def refusal(self, *arguments, status=1):
+        code, out, err = self.tfeks(*arguments)
+        assert (code, out, err.count("\n")) == (status, "", 1), err
+        return err
+
+
+@pytest.fixture
+def laptop(tmp_path, monkeypatch, capsys):
+    return Laptop(tmp_path, monkeypatch, capsys)
+
+
+def jobs(**conditions):
+    return {
+        "items": [
+            {
+                "metadata": {"uid": run, "labels": {RUN_LABEL: run}, "creationTimestamp": "2026-01-01T00:00:00Z"},
+                "spec": {"parallelism": 1},
+                "status": {"conditions": [{"type": kind, "status": "True"}] if kind else []},
+            }
+            for run, kind in conditions.items()
+        ]
+    }
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
+def test_an_unreachable_cluster_gets_one_line(laptop, command):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port = closed.getsockname()[1]
+    laptop.existing(kubeconfig(port))
+    assert f"cannot reach the cluster at http://127.0.0.1:{port}" in laptop.refusal(*command)
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
+def test_a_stack_never_deployed_to_an_existing_cluster_gets_one_line(laptop, cluster, command):
+    laptop.existing(kubeconfig(cluster.server_port))
+    assert "the stack dev is not deployed" in laptop.refusal(*command)
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (None, "pulumi is not on PATH"),
+        ("echo {}", "the stack dev is not deployed"),
+        ("echo \"error: no stack named 'dev' found\" >&2; exit 255", "the stack dev is not deployed"),
+        ("echo 'warning: old\nerror: passphrase\nmust be set' >&2; exit 255", "stack dev: passphrase must be set"),
+    ],
+)
+def test_a_stack_without_outputs_gets_one_line(laptop, script, words):
+    if script:
+        laptop.pulumi(script)
+    assert words in laptop.refusal("status")
+
+
+@pytest.mark.parametrize("form", [json.dumps, dict], ids=["string", "object"])
+def test_the_outputs_decide_the_cluster_namespace_and_claim(laptop, cluster, form):
+    outputs = {
+        "kubeconfig": form(kubeconfig(cluster.server_port)),
+        "namespace": "team",
+        "persistent_volume_claim": "results",
+    }
+    laptop.pulumi(f"printf %s '{json.dumps(outputs)}'")
+    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
+    assert laptop.tfeks("wait") == (0, "a succeeded.\n", "")
+
+
+def test_code_and_settings_edited_since_up_do_not_get_in_the_way(laptop, cluster):
+    laptop.existing(kubeconfig(cluster.server_port), **{"tfeks:training": {"source": "gone", "wroker": {}}})
+    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
+    assert laptop.tfeks("wait")[0] == 0
+
+
+def test_a_mistake_in_the_cluster_settings_is_refused_rather_than_guessed_around(laptop):
+    laptop.configure({"tfeks:cluster": {"exsting": {"context": "test"}}})
+    assert "Did you mean existing?" in laptop.refusal("status", status=2)
+
+
+def test_a_bad_kubeconfig_is_named_but_not_quoted(laptop, cluster):
+    laptop.existing(kubeconfig(cluster.server_port), context="absent")
+    assert "context absent" in laptop.refusal("status", status=2)
+    laptop.existing("users: [{token: hunter2")
+    assert "hunter2" not in laptop.refusal("status", status=2)
+
+
+def test_a_failing_credential_command_is_the_message(laptop, cluster):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh"}
+    plugin["args"] = ["-c", "echo Token has expired >&2; exit 1"]
+    laptop.existing(kubeconfig(cluster.server_port, {"exec": plugin}))
+    assert "Token has expired" in laptop.refusal("status")
+
+
+def test_refused_credentials_get_one_line(laptop, cluster):
+    laptop.existing(kubeconfig(cluster.server_port))
+    cluster.answers = {CLAIM: [401]}
+    assert "does not accept your credentials" in laptop.refusal("status")
+
+
+def test_wait_sits_out_an_outage_and_ends_with_the_last_trial(laptop, cluster, monkeypatch):
+    monkeypatch.setattr(runs, "POLL_SECONDS", 0)
+    laptop.existing(kubeconfig(cluster.server_port))
+    course = [jobs(a=None, b=None), 503, 503, jobs(a="Complete", b=None), jobs(a="Complete", b="Complete")]
+    cluster.answers = {CLAIM: [{}], JOBS: course}
+    code, out, err = laptop.tfeks("wait")
+    assert (code, out, err.count("Still trying")) == (0, "a succeeded.\nb succeeded.\n", 1)
+
+
+def test_wait_gives_up_at_its_timeout(laptop, cluster):
+    laptop.existing(kubeconfig(cluster.server_port))
+    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete", b=None)]}
+    code, out, err = laptop.tfeks("wait", "--timeout", "0")
+    assert (code, out) == (1, "a succeeded.\n")
+    assert "b did not end" in err
+
+
+def pod_of(job):
+    return job["spec"]["template"]["spec"]
+
+
+def test_on_eks_the_transfer_pod_needs_no_gpu_node(tmp_path):
+    job = transfer.job(parse({}, tmp_path, "us-west-2"), "transfer", "training", "claim")
+    kubernetes_validate.validate(job, versions.DEFAULT_KUBERNETES, strict=True)
+    assert pod_of(job)["nodeSelector"] == {GROUP_LABEL: "system"}
+    assert "tolerations" not in pod_of(job)
+    assert RUN_LABEL not in job["metadata"]["labels"]
+
+
+def test_with_a_read_write_once_claim_the_transfer_pod_is_placed_as_training_is(tmp_path):
+    raw = {
+        "cluster": {"existing": {"context": "test"}},
+        "storage": {"accessMode": "ReadWriteOnce"},
+        "training": {"nodeSelector": {"pool": "gpu"}, "tolerations": [{"key": "team", "operator": "Exists"}]},
+    }
+    config = parse(raw, tmp_path)
+    ours, training = pod_of(transfer.job(config, "transfer", "training", "claim")), pod_of(build(config).runs[0].job)
+    for key in ("affinity", "nodeSelector", "tolerations"):
+        assert ours[key] == training[key]
