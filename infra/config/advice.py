@@ -71,6 +71,12 @@ def _training(config: Config) -> Iterator[Problem]:
         )
     if training.strategy == "pytorch" and gpus > 1 and not re.search(r"torchrun|torch\.distributed", str(command)):
         yield Problem("training.command", f"starts one process for {gpus} GPUs. Use [torchrun, train.py].")
+    if training.budget_usd and training.wait and training.trials > 4:  # Pulumi's default on one core
+        yield Problem(
+            "training.budgetUsd",
+            "with wait, Pulumi holds back Jobs beyond its --parallel limit, and their deadlines start late. "
+            f"To keep the cap, run `pulumi up --parallel {training.trials}`, or use `tfeks wait` instead.",
+        )
     script = command[1] if len(command) > 1 and re.fullmatch(r"python[\d.]*|torchrun", command[0]) else ""
     if config.code and re.fullmatch(r"[\w/-]+\.py", script) and script[0] != "/" and script not in config.code.paths:
         yield Problem("training.command", f"{script} is not among the files that training.source ships.")
