@@ -9,6 +9,14 @@ TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.17.0"
 TRANSFER_IMAGE = "python:3.12-slim"
 DEVICE_PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
 
+# `aws eks describe-addon-versions --addon-name NAME --kubernetes-version VERSION` lists the choices.
+ADDONS = {
+    "vpc-cni": "v1.22.4-eksbuild.3",
+    "eks-pod-identity-agent": "v1.3.10-eksbuild.3",
+    "aws-efs-csi-driver": "v3.4.1-eksbuild.1",
+    "aws-mountpoint-s3-csi-driver": "v2.7.0-eksbuild.1",
+}
+
 # What a local environment pins beside a TensorFlow version: the Keras that was current when its image was built.
 # The newest Keras cannot save a model on the NumPy 1 that this TensorFlow needs.
 COMPANIONS = {"2.17.0": ("keras==3.4.1",)}
@@ -24,11 +32,18 @@ class Release:
     standard_support_ends: str  # ISO date
     extended_support: bool  # past that date when this table was written
     autoscaler_image: str
+    kube_proxy: str
+    coredns: str
+
+    @property
+    def addons(self) -> dict[str, str]:
+        return ADDONS | {"kube-proxy": self.kube_proxy, "coredns": self.coredns}
 
 
 DEFAULT_KUBERNETES = "1.36"
+_AUTOSCALER = "registry.k8s.io/autoscaling/cluster-autoscaler"
 KUBERNETES = {
-    "1.34": Release("2026-12-02", True, "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.2"),
-    "1.35": Release("2027-03-27", False, "registry.k8s.io/autoscaling/cluster-autoscaler:v1.35.2"),
-    "1.36": Release("2027-08-02", False, "registry.k8s.io/autoscaling/cluster-autoscaler:v1.36.1"),
+    "1.34": Release("2026-12-02", True, f"{_AUTOSCALER}:v1.34.2", "v1.34.6-eksbuild.29", "v1.12.4-eksbuild.57"),
+    "1.35": Release("2027-03-27", False, f"{_AUTOSCALER}:v1.35.2", "v1.35.3-eksbuild.29", "v1.13.2-eksbuild.50"),
+    "1.36": Release("2027-08-02", False, f"{_AUTOSCALER}:v1.36.1", "v1.36.0-eksbuild.25", "v1.14.7-eksbuild.10"),
 }

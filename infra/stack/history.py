@@ -37,9 +37,12 @@ def _last_update() -> dict[str, Any]:
     return pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
 
 
-def pinned() -> Pinned:
+def recall(config: Config) -> Pinned:
+    """The last update's choices. Refuses a `config` that would delete its volume."""
     stored = _last_update().get("outputs", {}).get(OUTPUT, {})
-    return Pinned(**{field.name: stored[field.name] for field in fields(Pinned) if field.name in stored})
+    before = Pinned(**{field.name: stored[field.name] for field in fields(Pinned) if field.name in stored})
+    _check_volume(config, before)
+    return before
 
 
 @contextmanager
@@ -73,7 +76,7 @@ def _keeps_volume(config: Config, before: Pinned) -> bool:
     return storage.file_system_id == before.volume if storage.file_system_id else before.made
 
 
-def check_volume(config: Config, before: Pinned) -> None:
+def _check_volume(config: Config, before: Pinned) -> None:
     """`onDestroy: delete` is for `pulumi destroy`, but Pulumi would also apply it to an edit of the stack file."""
     if before.volume is None or _keeps_volume(config, before):
         return

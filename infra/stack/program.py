@@ -32,10 +32,8 @@ def load_config(root: Path) -> Config:
 def deploy(config: Config) -> dict[str, Any]:
     """Builds the stack and returns its outputs. Export them all: the next update reads `pinned`."""
     with history.refusing():
-        before = history.pinned()
-        history.check_volume(config, before)
         existing = config.cluster.existing
-        training, outputs = _on_existing(config, existing) if existing else _on_eks(config, before)
+        training, outputs = _on_existing(config, existing) if existing else _on_eks(config)
 
     runs = training.workload.runs
     outputs |= {
@@ -54,6 +52,7 @@ def deploy(config: Config) -> dict[str, Any]:
 
 
 def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:
+    history.recall(config)
     storage = config.storage
     # Given "", the provider merges the files of KUBECONFIG as kubectl does. Given None, it takes them for one path.
     path = str(config.root / os.path.expanduser(existing.kubeconfig)) if existing.kubeconfig else ""
@@ -75,10 +74,10 @@ def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str
     }
 
 
-def _on_eks(config: Config, before: Pinned) -> tuple[Training, dict[str, Any]]:
+def _on_eks(config: Config) -> tuple[Training, dict[str, Any]]:
     from .platform import Platform
 
-    platform = Platform("platform", config, before)
+    platform = Platform("platform", config)
     training = Training("training", config, platform.provider, volumes=platform.volumes, needs=platform.ready)
     return training, {
         "kubeconfig": platform.kubeconfig,

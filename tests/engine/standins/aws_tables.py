@@ -1,5 +1,6 @@
 """What the aws stand-in knows about AWS."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -54,6 +55,7 @@ KINDS = {
         named_by="name",
         computed={"latestVersion": 1, "defaultVersion": 1},
     ),
+    "cloudwatch:LogGroup": Kind("{name}", _arn("logs", "log-group:{name}"), "name namePrefix", "name"),
     "iam:Role": Kind("{name}", _arn("iam", "role/{name}"), "name namePrefix path", "name"),
     "iam:Policy": Kind(_arn("iam", "policy/{name}"), "{id}", "name namePrefix path description", named_by="name"),
     "iam:RolePolicy": Kind("{role}:{name}", replacing="name namePrefix role", named_by="name"),
@@ -110,10 +112,11 @@ KINDS = {
 
 
 def _zones(region: str) -> dict[str, str]:
-    """Zone name to zone id, such as us-west-2a to usw2-az1."""
+    """Zone name to zone id, such as us-west-2a to usw2-az1. STANDIN_ZONES has the letters, in order."""
     area, *directions, number = region.split("-")
     short = area + "".join(direction[0] for direction in directions) + number
-    return {f"{region}{letter}": f"{short}-az{index}" for index, letter in enumerate("abc", 1)}
+    letters = os.environ.get("STANDIN_ZONES", "abc")
+    return {f"{region}{letter}": f"{short}-az{ord(letter) - ord('a') + 1}" for letter in letters}
 
 
 def _zone(arguments: dict, region: str) -> dict:

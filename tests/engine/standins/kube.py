@@ -127,7 +127,7 @@ class Kubernetes(Provider):
             return proto.CreateResponse(properties=_outputs(inputs, self._with_uid(manifest, UNKNOWN)))
         if not cluster:
             live = self._with_uid(manifest, str(uuid.uuid4()))
-        elif cluster.get(manifest):
+        elif cluster.get(manifest) and self.config.get("upsertExistingObjects") not in (True, "true"):
             raise Refusal(f'{manifest["kind"]} "{_identifier(manifest)}" already exists')
         else:
             live = cluster.apply(manifest)

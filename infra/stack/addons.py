@@ -1,0 +1,108 @@
+"""What runs on the nodes besides training, and the AWS identity of each part."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from ..catalog import versions
+from ..config import Config
+from ..workload import addons
+from ..workload.common import SERVICE_ACCOUNT
+from . import iam
+from .cluster import Cluster
+from .nodes import Nodes
+from .objects import Submitter
+from .site import Site
+
+
+class Addons(pulumi.ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        site: Site,
+        cluster: Cluster,
+        nodes: Nodes,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("tfeks:index:Addons", name, None, opts)
+        self._prefix, self._site, self._cluster = name, site, cluster
+        self._versions = versions.KUBERNETES[config.cluster.version].addons
+        submit = Submitter(self, name, cluster.provider)
+        datasets = iam.read_datasets(site, config.storage.datasets.values())
+
+        # An add-on is awaited until its pods run, which takes a node without taints.
+        basics = [self._addon(addon, [nodes.system]) for addon in ("coredns", "eks-pod-identity-agent")]
+        efs = "service-role/AmazonEFSCSIDriverPolicy"
+        drivers = [self._driver("aws-efs-csi-driver", "efs-csi-controller-sa", basics, managed=[efs])]
+        if datasets:
+            drivers.append(
+                self._driver(
+                    "aws-mountpoint-s3-csi-driver",
+                    "s3-csi-driver-sa",
+                    basics,
+                    statements=datasets,
+                    configuration={"node": {"tolerateAllTaints": True}},
+                )
+            )
+
+        self.training_role, training = self._identity(config.cluster.namespace, SERVICE_ACCOUNT, datasets)
+        _, scaling = self._identity(addons.NAMESPACE, addons.AUTOSCALER, iam.autoscaling(site))
+        access = [submit(item) for item in addons.autoscaler_access()]
+        # A pod that starts before its association never gets credentials.
+        autoscaler = submit(addons.autoscaler(config, site.cluster_name), [*basics, scaling, *access])
+
+        self.ready = [*basics, *drivers, training, autoscaler]
+        if addons.accelerator(config):
+            self.ready.append(submit(addons.device_plugin(), [nodes.gpu]))
+        self.register_outputs({})
+
+    def _addon(self, addon: str, needs: Sequence[pulumi.Resource], **rest: Any) -> pulumi.Resource:
+        return aws.eks.Addon(
+            f"{self._prefix}-{addon}",
+            cluster_name=self._cluster.name,
+            addon_name=addon,
+            addon_version=self._versions[addon],
+            resolve_conflicts_on_create="OVERWRITE",  # EKS starts its own copy of CoreDNS
+            resolve_conflicts_on_update="OVERWRITE",
+            tags=self._site.tags,
+            opts=pulumi.ResourceOptions(parent=self, depends_on=needs),
+            **rest,
+        )
+
+    def _driver(
+        self,
+        addon: str,
+        account: str,
+        needs: Sequence[pulumi.Resource],
+        *,
+        managed: Sequence[str] = (),
+        statements: Sequence[iam.Statement] = (),
+        configuration: dict[str, Any] | None = None,
+    ) -> pulumi.Resource:
+        label = f"{self._prefix}-{account}"
+        role, grants = iam.role(label, self, self._site, iam.POD_TRUST, managed=managed, statements=statements)
+        return self._addon(
+            addon,
+            [*needs, *grants],
+            pod_identity_associations=[{"service_account": account, "role_arn": role.arn}],
+            configuration_values=json.dumps(configuration) if configuration else None,
+        )
+
+    def _identity(
+        self, namespace: str, account: str, statements: Sequence[iam.Statement]
+    ) -> tuple[aws.iam.Role, pulumi.Resource]:
+        label = f"{self._prefix}-{account}"
+        role, grants = iam.role(label, self, self._site, iam.POD_TRUST, statements=statements)
+        return role, aws.eks.PodIdentityAssociation(
+            label,
+            cluster_name=self._cluster.name,
+            namespace=namespace,
+            service_account=account,
+            role_arn=role.arn,
+            tags=self._site.tags,
+            opts=pulumi.ResourceOptions(parent=self, depends_on=grants),
+        )

@@ -1,0 +1,46 @@
+"""The role with which one repository's pull requests run `pulumi preview`."""
+
+import pulumi
+import pulumi_aws as aws
+
+from ..workload import addons
+from . import iam
+from .cluster import Cluster
+from .objects import Submitter
+from .site import Site
+
+
+class PreviewAccess(pulumi.ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        repository: str,
+        provider_arn: pulumi.Input[str] | None,
+        site: Site,
+        cluster: Cluster,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("tfeks:index:PreviewAccess", name, None, opts)
+        if provider_arn is None:
+            provider_arn = aws.iam.OpenIdConnectProvider(
+                name,
+                url=f"https://{iam.GITHUB}",
+                client_id_lists=["sts.amazonaws.com"],
+                tags=site.tags,
+                # An account has only one, so other roles may have come to rely on it.
+                opts=pulumi.ResourceOptions(parent=self, retain_on_delete=True),
+            ).arn
+        trust = iam.pull_request_trust(provider_arn, repository)
+        self.role, _ = iam.role(name, self, site, trust, statements=iam.preview(site))
+        aws.eks.AccessEntry(
+            name,
+            cluster_name=cluster.name,
+            principal_arn=self.role.arn,
+            kubernetes_groups=[addons.PREVIEW_GROUP],
+            tags=site.tags,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+        submit = Submitter(self, name, cluster.provider)
+        for item in addons.preview_access():
+            submit(item)
+        self.register_outputs({})

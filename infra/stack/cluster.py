@@ -1,0 +1,94 @@
+"""The control plane, its admins, and the Kubernetes provider that is bound to it."""
+
+import json
+
+import pulumi
+import pulumi_aws as aws
+import pulumi_eks as eks
+import pulumi_kubernetes as k8s
+
+from ..catalog import versions
+from ..config import Config
+from ..workload.identity import digest
+from .network import Network
+from .objects import after
+from .site import Site, principal
+
+
+class Cluster(pulumi.ComponentResource):
+    def __init__(
+        self, name: str, config: Config, site: Site, network: Network, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("tfeks:index:Cluster", name, None, opts)
+        child = pulumi.ResourceOptions(parent=self)
+        settings, release = config.cluster, versions.KUBERNETES[config.cluster.version]
+        # EKS would make this group itself, and keep it and its logs for ever.
+        logs = aws.cloudwatch.LogGroup(
+            name, name=f"/aws/eks/{site.cluster_name}/cluster", retention_in_days=30, tags=site.tags, opts=child
+        )
+        self.eks = eks.Cluster(
+            name,
+            name=site.cluster_name,
+            version=settings.version,
+            upgrade_policy={"support_type": "EXTENDED" if release.extended_support else "STANDARD"},
+            vpc_id=network.vpc.id,
+            private_subnet_ids=[network.private[zone].id for zone in site.zones],
+            authentication_mode=eks.AuthenticationMode.API,
+            skip_default_node_group=True,
+            skip_default_security_groups=True,
+            endpoint_private_access=True,  # so that nodes need no place in apiAccessCidrs
+            endpoint_public_access=True,
+            public_access_cidrs=list(settings.api_access_cidrs or ["0.0.0.0/0"]),  # left out, an old list would stay
+            enabled_cluster_log_types=["audit", "authenticator"],
+            kube_proxy_addon_options=eks.KubeProxyAddonOptionsArgs(version=release.addons["kube-proxy"]),
+            vpc_cni_options=eks.VpcCniOptionsArgs(addon_version=release.addons["vpc-cni"], enable_network_policy=True),
+            tags=site.tags,
+            opts=pulumi.ResourceOptions(parent=self, depends_on=[logs]),
+        )
+        self.name = after([self.eks], site.cluster_name)
+        # With the default groups skipped, this is EKS's own group, which managed nodes and their pods wear.
+        self.security_group_id = self.eks.cluster_security_group_id
+        kubeconfig: pulumi.Output[str] = self.eks.kubeconfig_json.apply(_with_credentials)
+        self.kubeconfig: pulumi.Output[str] = pulumi.Output.secret(kubeconfig)
+        self.provider = k8s.Provider(
+            name,
+            kubeconfig=self.kubeconfig,
+            # A cluster that is made again has the same name and ARN, but a new security group.
+            cluster_identifier=self.security_group_id,
+            opts=child,
+        )
+
+        # EKS has given the creator an entry, and refuses a second one.
+        admins = {principal(arn): arn for arn in settings.admins if principal(arn) != site.creator}
+        for arn in admins.values():
+            label = f"{name}-admin-{digest(principal(arn))}"
+            entry = aws.eks.AccessEntry(
+                label,
+                cluster_name=self.name,
+                principal_arn=arn,
+                tags=site.tags,
+                opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
+            )
+            aws.eks.AccessPolicyAssociation(
+                label,
+                cluster_name=self.name,
+                principal_arn=entry.principal_arn,
+                policy_arn=f"arn:{site.partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+                access_scope={"type": "cluster"},
+                opts=child,
+            )
+        self.register_outputs({})
+
+
+def _with_credentials(kubeconfig: str) -> str:
+    """The component's kubeconfig leaves out the identity that made the cluster, and no other is let in."""
+    settings = pulumi.Config("aws")
+    roles = settings.get_object("assumeRoles") or [{}]
+    options = {"--profile": settings.get("profile"), "--role-arn": roles[-1].get("roleArn")}
+    words = [word for option, value in options.items() if value for word in (option, value)]
+    if not (words and kubeconfig):
+        return kubeconfig
+    document = json.loads(kubeconfig)
+    for user in document.get("users", []):
+        user["user"]["exec"]["args"] += words
+    return json.dumps(document)

@@ -1,0 +1,89 @@
+"""The EFS file system and the way to it. docs/data.md describes its life."""
+
+import pulumi
+import pulumi_aws as aws
+
+from ..config import Config
+from ..workload.common import USER
+from .cluster import Cluster
+from .history import Pinned
+from .network import Network
+from .site import Site
+
+_NFS = 2049
+# The same for every stack and namespace, so that a reused file system shows its old runs.
+_ROOT = "/tfeks"
+
+
+class Storage(pulumi.ComponentResource):
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        site: Site,
+        network: Network,
+        cluster: Cluster,
+        before: Pinned,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("tfeks:index:Storage", name, None, opts)
+        child = pulumi.ResourceOptions(parent=self)
+        given = config.storage.file_system_id
+        # The stack's own file system stays declared when its id is handed back, so nothing changes.
+        self.made = given is None or (before.made and before.volume == given)
+        self.deletable = given is None and config.storage.on_destroy == "delete"
+        if given is None or self.made:
+            self.file_system_id = aws.efs.FileSystem(
+                name,
+                encrypted=True,
+                throughput_mode="elastic",  # a nearly empty file system has almost no bursting throughput
+                tags=site.named("data"),
+                opts=pulumi.ResourceOptions(parent=self, retain_on_delete=not self.deletable),
+            ).id
+        else:
+            self.file_system_id = pulumi.Output.from_input(given)
+
+        aws.efs.BackupPolicy(
+            name,
+            file_system_id=self.file_system_id,
+            backup_policy={"status": "ENABLED"},
+            opts=pulumi.ResourceOptions(parent=self, retain_on_delete=True),  # deleting it turns backups off
+        )
+        access_point = aws.efs.AccessPoint(
+            name,
+            file_system_id=self.file_system_id,
+            posix_user={"uid": USER, "gid": USER},
+            root_directory={
+                "path": _ROOT,
+                "creation_info": {"owner_uid": USER, "owner_gid": USER, "permissions": "0775"},
+            },
+            tags=site.named("data"),
+            opts=child,
+        )
+        self.handle = pulumi.Output.format("{}::{}", self.file_system_id, access_point.id)
+
+        group = aws.ec2.SecurityGroup(
+            name, vpc_id=network.vpc.id, description="NFS from the cluster", tags=site.named("data"), opts=child
+        )
+        rule = aws.vpc.SecurityGroupIngressRule(
+            name,
+            security_group_id=group.id,
+            referenced_security_group_id=cluster.security_group_id,
+            ip_protocol="tcp",
+            from_port=_NFS,
+            to_port=_NFS,
+            tags=site.tags,
+            opts=child,
+        )
+        targets = [
+            aws.efs.MountTarget(
+                f"{name}-{zone}",
+                file_system_id=self.file_system_id,
+                subnet_id=subnet.id,
+                security_groups=[group.id],
+                opts=child,
+            )
+            for zone, subnet in network.private.items()
+        ]
+        self.ready: list[pulumi.Resource] = [rule, *targets]
+        self.register_outputs({})

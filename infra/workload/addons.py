@@ -1,0 +1,174 @@
+"""The objects that only the stack's own cluster needs: GPUs, scaling, volumes and the previewer's rights."""
+
+import re
+
+from ..catalog import versions
+from ..catalog.instances import instances
+from ..config import Config
+from . import volumes
+from .common import (
+    GPU_TOLERATION,
+    GROUP_LABEL,
+    SKIP_AWAIT,
+    USER,
+    Manifest,
+    annotated,
+    manifest,
+    restricted_container,
+)
+
+NAMESPACE = "kube-system"
+AUTOSCALER = "cluster-autoscaler"
+PREVIEW_GROUP = "tfeks-preview"
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def accelerator(config: Config) -> str | None:
+    """The training nodes' GPU as a label value, or None for a CPU type."""
+    name = config.cluster.gpu_nodes.instance_type
+    if shape := instances().get(name):
+        return re.sub(r"\W+", "-", f"nvidia {shape.gpu_model}").lower() if shape.gpus else None
+    return "nvidia" if re.match(r"(?:gr?|p)[0-9]", name) else None
+
+
+def device_plugin() -> Manifest:
+    name, sockets = "nvidia-device-plugin", "/var/lib/kubelet/device-plugins"
+    container = {
+        "name": name,
+        "image": versions.DEVICE_PLUGIN_IMAGE,
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": "sockets", "mountPath": sockets}],
+    }
+    pod = {
+        "automountServiceAccountToken": False,
+        "priorityClassName": "system-node-critical",
+        "nodeSelector": {GROUP_LABEL: "gpu"},
+        "tolerations": [dict(GPU_TOLERATION)],
+        "containers": [container],
+        "volumes": [{"name": "sockets", "hostPath": {"path": sockets}}],
+    }
+    # There is usually no node to become ready on.
+    return annotated(manifest("apps/v1", "DaemonSet", name, NAMESPACE, spec=_template(name, pod)), SKIP_AWAIT)
+
+
+def autoscaler(config: Config, cluster_name: str) -> Manifest:
+    container = {
+        "name": AUTOSCALER,
+        "image": versions.KUBERNETES[config.cluster.version].autoscaler_image,
+        "command": [
+            "./cluster-autoscaler",
+            "--cloud-provider=aws",
+            # EKS puts both tags on every managed group.
+            "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,"
+            f"k8s.io/cluster-autoscaler/{cluster_name}",
+            "--skip-nodes-with-local-storage=false",  # no helper pod's emptyDir may keep a GPU billing
+        ],
+        "env": [{"name": "AWS_REGION", "value": config.region}],  # pods cannot ask the instance metadata
+        "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}, "initialDelaySeconds": 60},
+        "resources": {"requests": {"cpu": "100m", "memory": "300Mi"}, "limits": {"memory": "1Gi"}},
+        "securityContext": restricted_container(),
+    }
+    pod = {
+        "serviceAccountName": AUTOSCALER,
+        "priorityClassName": "system-cluster-critical",
+        "nodeSelector": {GROUP_LABEL: "system"},
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 65534,
+            "fsGroup": 65534,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+    }
+    return manifest("apps/v1", "Deployment", AUTOSCALER, NAMESPACE, spec={"replicas": 1, **_template(AUTOSCALER, pod)})
+
+
+def autoscaler_access() -> list[Manifest]:
+    read = "get list watch"
+    everywhere = [
+        _rule("", "namespaces nodes pods podtemplates services replicationcontrollers", read),
+        _rule("", "persistentvolumes persistentvolumeclaims", read),
+        _rule("apps", "daemonsets deployments replicasets statefulsets", read),
+        _rule("batch", "jobs cronjobs", read),
+        _rule("policy", "poddisruptionbudgets", read),
+        _rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", read),
+        _rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", read),
+        _rule("", "nodes pods/status", "update"),
+        _rule("", "pods/eviction", "create"),
+        _rule("", "events", "create patch"),
+    ]
+    at_home = [
+        _rule("", "configmaps", "create list watch"),
+        _rule("", "configmaps", "get update delete") | {"resourceNames": [f"{AUTOSCALER}-status"]},
+        _rule("coordination.k8s.io", "leases", "create"),
+        _rule("coordination.k8s.io", "leases", "get update") | {"resourceNames": [AUTOSCALER]},
+    ]
+    account = {"kind": "ServiceAccount", "name": AUTOSCALER, "namespace": NAMESPACE}
+    return [
+        manifest("v1", "ServiceAccount", AUTOSCALER, NAMESPACE),
+        *_grant(AUTOSCALER, None, everywhere, account),
+        *_grant(AUTOSCALER, NAMESPACE, at_home, account),
+    ]
+
+
+def preview_access() -> list[Manifest]:
+    """Not EKS's view policy, which includes pods' logs. Secrets and ConfigMaps stay closed too."""
+    rules = [
+        _rule("", "namespaces serviceaccounts services resourcequotas limitranges", "get"),
+        _rule("", "persistentvolumes persistentvolumeclaims", "get"),
+        _rule("apps", "daemonsets deployments", "get"),
+        _rule("batch", "jobs", "get"),
+        _rule("networking.k8s.io", "ingresses networkpolicies", "get"),
+    ]
+    return _grant(PREVIEW_GROUP, None, rules, {"apiGroup": _RBAC, "kind": "Group", "name": PREVIEW_GROUP})
+
+
+def persistent_volumes(config: Config, efs_handle: object) -> dict[str, Manifest]:
+    """By the name of their claim. `efs_handle` stands for `FILE-SYSTEM::ACCESS-POINT`, and is only passed on."""
+    efs = {"csi": {"driver": "efs.csi.aws.com", "volumeHandle": efs_handle}}
+    sources: dict[str, Manifest] = {volumes.claim_name(config): efs}
+    for name, url in config.storage.datasets.items():
+        claim, (bucket, prefix) = volumes.dataset_claim_name(name, url), split_url(url)
+        options = ["read-only", "allow-other", f"uid={USER}", f"gid={USER}"]
+        sources[claim] = {
+            "mountOptions": [*options, f"prefix {prefix}"] if prefix else options,
+            "csi": {"driver": "s3.csi.aws.com", "volumeHandle": claim, "volumeAttributes": {"bucketName": bucket}},
+        }
+    return {item["metadata"]["name"]: _volume(item, sources) for item in volumes.claims(config)}
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """A dataset's bucket and prefix. The prefix is empty or ends in a slash, so `train` excludes `train-secret`."""
+    bucket, _, prefix = f"{url}/".removeprefix("s3://").partition("/")
+    return bucket, prefix
+
+
+def _volume(claim: Manifest, sources: dict[str, Manifest]) -> Manifest:
+    name, wanted = claim["metadata"]["name"], claim["spec"]
+    spec = {
+        "accessModes": wanted["accessModes"],
+        "capacity": wanted["resources"]["requests"],
+        "claimRef": {"namespace": claim["metadata"]["namespace"], "name": name},
+        "persistentVolumeReclaimPolicy": "Retain",
+        **sources[name],
+    }
+    return manifest("v1", "PersistentVolume", wanted["volumeName"], None, spec=spec)
+
+
+def _template(name: str, pod: Manifest) -> Manifest:
+    labels = {"app.kubernetes.io/name": name}
+    return {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": dict(labels)}, "spec": pod}}
+
+
+def _rule(group: str, resources: str, verbs: str) -> Manifest:
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+
+
+def _grant(name: str, namespace: str | None, rules: list[Manifest], subject: Manifest) -> list[Manifest]:
+    kind = "Role" if namespace else "ClusterRole"
+    role = {"apiGroup": _RBAC, "kind": kind, "name": name}
+    return [
+        manifest(f"{_RBAC}/v1", kind, name, namespace, rules=rules),
+        manifest(f"{_RBAC}/v1", f"{kind}Binding", name, namespace, roleRef=role, subjects=[subject]),
+    ]

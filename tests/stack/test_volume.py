@@ -1,0 +1,64 @@
+"""No edit of the stack file deletes the runs. tests/engine/test_data.py shows the same on the real engine."""
+
+import pytest
+
+from tests.stack.mocks import REGION, Cloud, run
+
+EXISTING = {"tfeks:cluster": {"existing": {"context": "kind"}}}
+OTHER = "fs-0123456789abcdef0"
+
+
+def storage(**keys) -> dict:
+    return {"tfeks:storage": keys}
+
+
+@pytest.mark.parametrize("on_destroy", ["retain", "delete"])
+@pytest.mark.parametrize(
+    ("base", "cluster", "keys"),
+    [
+        (REGION, {}, {"fileSystemId": OTHER}),
+        (REGION, {"aws:region": "us-east-2"}, {}),
+        (REGION, EXISTING, {}),
+        (EXISTING, REGION | {"tfeks:cluster": {}}, {}),
+        (EXISTING, {"tfeks:cluster": {"existing": {"context": "kind"}, "namespace": "other"}}, {}),
+        (EXISTING, {"tfeks:cluster": {"existing": {"context": "other"}}}, {}),
+        (EXISTING, {}, {"storageClass": "fast"}),
+        (EXISTING, {}, {"claimName": "training-data"}),
+    ],
+)
+def test_leaving_a_volume_is_refused_if_it_would_be_deleted_and_announced_if_not(base, cluster, keys, on_destroy):
+    first = run(base | storage(onDestroy=on_destroy))
+    # Asking for retain in the same edit is too late: the state still says delete.
+    second = run(base | cluster | storage(onDestroy="retain", **keys), Cloud(last_outputs=first.outputs))
+    volume = first.outputs["pinned"]["volume"]
+    if on_destroy == "delete":
+        assert volume in second.refusal and not second.resources
+    else:
+        assert second.refusal is None and any(volume in warning for warning in second.warnings)
+
+
+@pytest.mark.parametrize("on_destroy", ["retain", "delete"])
+@pytest.mark.parametrize(
+    ("base", "kinds"),
+    [(REGION, {"aws:FileSystem"}), (EXISTING, {"kubernetes:Namespace", "kubernetes:PersistentVolumeClaim"})],
+)
+def test_on_destroy_decides_what_is_kept(base, kinds, on_destroy):
+    result = run(base | storage(onDestroy=on_destroy))
+    kept = {each.kind for each in result.resources.values() if each.request.retainOnDelete} - {"aws:BackupPolicy"}
+    assert kept == (kinds if on_destroy == "retain" else set())
+
+
+def test_a_reused_file_system_shows_the_same_folder_and_is_backed_up():
+    first = run(REGION)
+    second = run(REGION | storage(fileSystemId=OTHER) | {"tfeks:cluster": {"namespace": "other"}})
+    assert first.one("aws:FileSystem")["encrypted"] and not second.all("aws:FileSystem")
+    assert second.one("aws:AccessPoint").inputs == first.one("aws:AccessPoint").inputs | {"fileSystemId": OTHER}
+    for result in (first, second):
+        backups = result.one("aws:BackupPolicy")
+        assert backups.inputs == {
+            "fileSystemId": result.outputs["file_system_id"],
+            "backupPolicy": {"status": "ENABLED"},
+        }
+        assert backups.request.retainOnDelete
+        user = result.one("kubernetes:Job")["spec"]["template"]["spec"]["securityContext"]["runAsUser"]
+        assert result.one("aws:AccessPoint")["rootDirectory"]["creationInfo"]["ownerUid"] == user
