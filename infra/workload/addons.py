@@ -45,6 +45,7 @@ def device_plugin() -> Manifest:
         "priorityClassName": "system-node-critical",
         "nodeSelector": {GROUP_LABEL: "gpu"},
         "tolerations": [dict(GPU_TOLERATION)],
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": [{"name": "sockets", "hostPath": {"path": sockets}}],
     }
