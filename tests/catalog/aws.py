@@ -2,10 +2,15 @@
 
 import json
 import os
+from functools import cache
 
 import boto3
 import pytest
+from botocore.loaders import create_loader
 from botocore.stub import ANY, Stubber
+
+# Each new session would otherwise parse EC2's API model again.
+_shared_loader = cache(create_loader)
 
 
 def isolate(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -17,6 +22,7 @@ def isolate(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr("botocore.session.create_loader", _shared_loader)
     monkeypatch.setattr("botocore.httpsession.URLLib3Session.send", lambda _, sent: pytest.fail(f"sent {sent.url}"))
 
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 # boto3's own limits would leave someone with no network waiting for minutes.
 _PATIENCE = botocore.config.Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard"})
-_OTHER_CREDENTIALS = ("aws:accessKey", "aws:assumeRole", "aws:sharedCredentialsFiles", "aws:sharedConfigFiles")
+_OTHER_CREDENTIALS = ("accessKey", "assumeRoleWithWebIdentity", "sharedCredentialsFiles", "sharedConfigFiles")
+_ROLE_ARGUMENTS = {"roleArn": "RoleArn", "externalId": "ExternalId", "sessionName": "RoleSessionName"}
 
 
 @dataclass
@@ -30,17 +31,26 @@ class Account:
     project: str
     stack: str
     profile: str | None = None
+    roles: tuple[dict[str, Any], ...] = ()  # aws:assumeRoles
     unfollowed: tuple[str, ...] = ()  # stack keys that give Pulumi credentials which are not used here
 
     @classmethod
     def of_stack(cls, cwd: Path, stack: str | None, region: str) -> "Account":
         located, values = stackfile.locate(cwd, stack), stackfile.read(cwd, stack).values
-        unfollowed = [key for key in values if key.startswith(_OTHER_CREDENTIALS)]
-        profile = values.get("aws:profile")
-        if isinstance(profile, dict):  # encrypted
-            profile, unfollowed = None, [*unfollowed, "aws:profile"]
-        name = located.name.split("/")[-1]
-        return cls(region, located.project["name"], name, str(profile) if profile else None, tuple(unfollowed))
+        account = cls(region, located.project["name"], located.name.split("/")[-1])
+        unfollowed = [f"aws:{key}" for key in _OTHER_CREDENTIALS if f"aws:{key}" in values]
+        # An encrypted value is a map here.
+        profile, roles = values.get("aws:profile"), values.get("aws:assumeRoles") or []
+        if isinstance(profile, dict):
+            unfollowed.append("aws:profile")
+        elif profile:
+            account.profile = str(profile)
+        if isinstance(roles, list) and all(isinstance(role, dict) and "roleArn" in role for role in roles):
+            account.roles = tuple(roles)
+        else:
+            unfollowed.append("aws:assumeRoles")
+        account.unfollowed = tuple(unfollowed)
+        return account
 
     def owns(self, tags: Sequence[Any]) -> bool:
         """Whether a resource with these tags is this stack's."""
@@ -53,7 +63,14 @@ class Account:
 
     @cached_property
     def session(self) -> boto3.Session:
-        return boto3.Session(profile_name=self.profile, region_name=self.region)
+        session = boto3.Session(profile_name=self.profile, region_name=self.region)
+        for role in self.roles:
+            arguments: dict[str, Any] = {"RoleSessionName": "tfeks"}
+            arguments |= {name: role[key] for key, name in _ROLE_ARGUMENTS.items() if key in role}
+            sts = session.client("sts", config=_PATIENCE)
+            keys = sts.assume_role(**arguments)["Credentials"]
+            session = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"], self.region)
+        return session
 
     @cached_property
     def sts(self) -> "STSClient":
