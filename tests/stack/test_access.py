@@ -39,9 +39,9 @@ def test_every_policy_passes_parliament():
         # parliament wants a resource, which in a trust policy is the role itself.
         document["Statement"][0]["Resource"] = role.outputs["arn"]
         documents.append(document)
-    assert [
-        finding for each in documents for finding in parliament.analyze_policy_string(json.dumps(each)).findings
-    ] == []
+    findings = [found for each in documents for found in parliament.analyze_policy_string(json.dumps(each)).findings]
+    # It knows no OIDC provider, and so none of GitHub's condition keys.
+    assert [found for found in findings if GITHUB not in found.detail] == []
 
 
 def test_datasets_are_readable_within_their_prefixes_and_nowhere_else():
