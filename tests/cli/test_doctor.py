@@ -186,7 +186,7 @@ def test_only_this_stacks_detached_file_systems_are_reported(doctor, ec2, efs):
     doctor()
     [finding] = [each for each in doctor.checks if each["status"] != "ok"]
     assert (finding["status"], doctor.status) == ("warning", 0)
-    assert f"storage.fileSystemId {left}" in finding["fix"]
+    assert f"--stack acme/ml/dev --path storage.fileSystemId {left}" in finding["fix"]
 
 
 def test_stacks_profile_is_used_and_a_shell_that_differs_is_warned(doctor, ec2, tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ _ROLE_ARGUMENTS = {"roleArn": "RoleArn", "externalId": "ExternalId", "sessionNam
 class Account:
     region: str
     project: str
-    stack: str
+    stack: str  # perhaps organization/project/stack
     profile: str | None = None
     roles: tuple[dict[str, Any], ...] = ()  # aws:assumeRoles
     unfollowed: tuple[str, ...] = ()  # stack keys that give Pulumi credentials which are not used here
@@ -37,7 +37,7 @@ class Account:
     @classmethod
     def of_stack(cls, cwd: Path, stack: str | None, region: str) -> "Account":
         located, values = stackfile.locate(cwd, stack), stackfile.read(cwd, stack).values
-        account = cls(region, located.project["name"], located.name.split("/")[-1])
+        account = cls(region, located.project["name"], located.name)
         unfollowed = [f"aws:{key}" for key in _OTHER_CREDENTIALS if f"aws:{key}" in values]
         # An encrypted value is a map here.
         profile, roles = values.get("aws:profile"), values.get("aws:assumeRoles") or []
@@ -55,7 +55,7 @@ class Account:
     def owns(self, tags: Sequence[Any]) -> bool:
         """Whether a resource with these tags is this stack's."""
         found = {tag["Key"]: tag["Value"] for tag in tags}
-        return (found.get("tfeks:project"), found.get("tfeks:stack")) == (self.project, self.stack)
+        return (found.get("tfeks:project"), found.get("tfeks:stack")) == (self.project, self.stack.split("/")[-1])
 
     def command(self, *words: str) -> list[str]:
         """An `aws` command that goes to this account."""
