@@ -1,5 +1,6 @@
-"""The Python environments that tests train in. Run as a module, it installs them all ahead of time."""
+"""The Python environments that tests train in. Run as a module, it installs the named ones, or all, ahead of time."""
 
+import sys
 from pathlib import Path
 
 from tests.tools import python_with
@@ -16,5 +17,5 @@ def python(name: str) -> Path:
 
 
 if __name__ == "__main__":
-    for each in REQUIREMENTS:
+    for each in sys.argv[1:] or REQUIREMENTS:
         python(each)

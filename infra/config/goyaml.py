@@ -26,6 +26,7 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _TIMESTAMP = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:([Tt ])(\d\d?):(\d\d?):(\d\d?)(\.\d{1,9})?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
 )
+_TOO_DEEP = f"is nested more than {limits.DEPTH} deep. Flatten it."
 _Keys = tuple[str, ...]
 
 
@@ -43,6 +44,8 @@ def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]
         return reader.document(), reader.warnings
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
+            raise refuse(f"{path.name}, line {line + 1}", _TOO_DEEP) from None
         tabs = b"\t" in b"".join(content.splitlines()[line : line + 1])
         fix = "Indent with spaces, not tabs." if tabs else "Check the indentation, colons and quotes there."
         raise refuse(f"{path.name}, line {line + 1}", f"is not valid YAML: {error.problem}. {fix}") from None
@@ -83,7 +86,7 @@ class _Reader:
 
     def _node(self, event: Any, keys: _Keys) -> Any:
         if len(keys) > limits.DEPTH:
-            raise self._refuse(event, f"is nested more than {limits.DEPTH} deep. Flatten it.")
+            raise self._refuse(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._refuse(event, f"*{event.anchor} has no complete &{event.anchor} before it.")

@@ -8,15 +8,15 @@ import example
 killed = example.RUN_DIR / "killed"
 
 
-def write(self, prefix, *arguments, original=example.tf.train.Checkpoint._write, **options):
-    path = original(self, prefix, *arguments, **options)
-    if str(prefix).endswith("-400") and not killed.exists():
+def record_state(manager, original=example.tf.train.CheckpointManager._record_state):
+    """The last thing that a save does, once the data is written."""
+    if manager.latest_checkpoint.endswith("-400") and not killed.exists():
         killed.touch()
         (data,) = example.RUN_DIR.glob("checkpoints/*-400.data-*")
         os.truncate(data, data.stat().st_size // 2)
         os.kill(os.getpid(), signal.SIGKILL)
-    return path
+    original(manager)
 
 
-example.tf.train.Checkpoint._write = write
+example.tf.train.CheckpointManager._record_state = record_state
 example.main()

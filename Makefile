@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+HARNESS := $(BIN)/python -m tests.cluster.harness run --
+
+export AWS_EC2_METADATA_DISABLED := true
+export NO_GCE_CHECK := true
+export PULUMI_SKIP_UPDATE_CHECK := true
+
+.PHONY: run setup lint test test-cluster bench docs
+
+# Train the stack's run on this machine.
+run: setup
+	$(BIN)/tfeks run
+
+# .venv, with the tfeks command. Pulumi uses the same one.
+setup: .venv/.installed
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	for example in examples/*/train.py; do $(BIN)/mypy $$example || exit 1; done
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m tests.environments
+	$(BIN)/pytest --numprocesses=2 --ignore=tests/cluster --ignore=tests/engine
+
+# Needs Linux, root and micromamba. The cluster has no route out, so environments are installed first.
+test-cluster: .venv/.installed-dev
+	$(HARNESS) true
+	$(BIN)/python -m tests.environments tensorflow-2.17
+	$(BIN)/pytest --numprocesses=2 tests/engine
+	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
+
+# The second command needs what test-cluster needs.
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks local
+	$(HARNESS) $(BIN)/python -m benchmarks cluster
+
+docs: setup
+	$(BIN)/python -m infra.config.reference docs/configuration.md
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "tfeks needs Python 3.10 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.installed: pyproject.toml requirements.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml requirements.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,119 @@
+"""`tfeks run` itself. tests/pod has what the launchers do under it."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from infra.cli.common import UsageError
+from infra.cli.local.environment import requirement
+from infra.config.models import Training
+from tests.support import RunDirectory, wait_for
+
+LISTENS = """
+    import socket
+    signal.signal(signal.SIGTERM, signal.SIG_IGN if ROLE == "ps" else signal.SIG_DFL)
+    host, port = json.loads(os.environ["TF_CONFIG"])["cluster"][ROLE][INDEX].split(":")
+    (RUN / f"port.{port}").touch()
+    until("listen")
+    server = socket.create_server((host, int(port)))
+    until("finish")
+"""
+
+
+def started(local, *arguments, run=None):
+    run, process = run or local.run_directory(), local.start(*arguments)
+    wait_for(lambda: len(list(run.path.glob("port.*"))) == 4, "every task")
+    return run, process
+
+
+def finish(run):
+    (run.path / "listen").touch()
+    (run.path / "finish").touch()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_interrupted_run_leaves_no_process_and_the_next_resumes(local, number):
+    local.configure(LISTENS, backoffLimit=0)
+    run, process = started(local)
+    os.killpg(process.pid, number)
+    assert process.wait() == (-number if number == signal.SIGKILL else 130)
+    if number == signal.SIGKILL:  # then the launchers must notice by themselves
+        wait_for(lambda: not local.processes(), "the launchers to stop")
+    assert not local.processes()
+    assert (run.record["status"], run.record["interrupted"]) == ("failed", True)
+    finish(run)
+    assert local.run().returncode == 0
+    assert (run.record["status"], run.record["attempts"]) == ("succeeded", 2)
+
+
+def test_two_runs_at_once_share_neither_ports_nor_a_directory(local, tmp_path):
+    local.configure(LISTENS, backoffLimit=0)
+    first, one = started(local)
+    refused = local.run()
+    assert (refused.returncode, "already training" in refused.stderr) == (1, True)
+    second, two = started(local, "--data", tmp_path, run=RunDirectory(tmp_path / "runs" / first.path.name))
+    assert len({path.name for run in (first, second) for path in run.path.glob("port.*")}) == 8
+    finish(first)
+    finish(second)
+    assert (one.wait(), two.wait()) == (0, 0)
+
+
+def test_succeeded_run_does_not_train_again(local):
+    local.configure("(RUN / 'model').mkdir(exist_ok=True)")
+    first, second, run = local.run(), local.run(), local.run_directory()
+    assert (second.returncode, second.stdout) == (0, first.stdout)
+    assert str(run.path / "model") in second.stdout
+    assert len(run.starts("chief-0")) == 1
+
+
+def test_sweep_runs_every_trial_and_fails_if_one_does(local):
+    script = 'sys.exit(json.loads(Path(os.environ["TFEKS_HYPERPARAMETERS"]).read_text())["status"])'
+    local.configure(script, worker={"replicas": 1}, strategy="independent", sweep={"status": [1, 0]}, backoffLimit=0)
+    assert local.run().returncode == 1
+    assert [run.record["status"] for run in local.run_directories()] == ["failed", "succeeded"]
+
+
+def test_dataset_is_a_local_folder(local, tmp_path):
+    script = "print(Path(os.environ['TFEKS_DATASETS_DIR'], 'words/a.txt').read_text())"
+    local.configure(script, {"storage": {"datasets": {"words": "s3://bucket/words"}}})
+    refused = local.run()
+    assert (refused.returncode, "--dataset words=DIR" in refused.stderr) == (2, True)
+    (tmp_path / "a.txt").write_text("from the laptop")
+    assert local.run("--dataset", f"words={tmp_path}").returncode == 0
+    assert "from the laptop" in local.run_directory().log("chief-0")
+
+
+def test_run_json_of_a_later_format_is_left_alone(local):
+    local.configure("pass")
+    run = local.run_directory()
+    run.path.mkdir(parents=True)
+    (run.path / "run.json").write_text(json.dumps({"format": 2}))
+    done = local.run()
+    assert (done.returncode, "not in format 1" in done.stderr, run.record) == (1, True, {"format": 2})
+
+
+@pytest.mark.parametrize("command", ["validate", "render", "run"])
+def test_bad_configuration_exits_2_with_only_its_problems(local, command):
+    local.configure(worker={"gpus": 2}, nmae="x")
+    done = local.tfeks(command)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert [line.split(": ")[1] for line in done.stderr.splitlines()] == ["training.nmae", "training.worker.gpus"]
+
+
+@pytest.mark.parametrize(
+    ("image", "package"),
+    [
+        ("tensorflow/tensorflow:2.17.0-gpu", "tensorflow==2.17.0"),
+        ("registry.example.com/tensorflow-training:2.18-gpu-py310-ec2", "tensorflow==2.18.*"),
+        ("pytorch/pytorch:2.8.0-cuda12.6-cudnn9-runtime", "torch==2.8.0"),
+    ],
+)
+def test_environment_has_the_framework_version_of_the_image(image, package):
+    assert requirement(Training(image=image), cuda=False)[0] == package
+
+
+def test_image_of_unknown_content_asks_for_python():
+    with pytest.raises(UsageError, match="--python"):
+        requirement(Training(image="me/mine:1"), cuda=False)

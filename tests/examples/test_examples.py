@@ -1,0 +1,81 @@
+"""The examples, with the real frameworks, as separate processes."""
+
+import re
+import shutil
+
+import pytest
+
+from tests import environments
+from tests.support import REPOSITORY, SCRIPTS, wait_for, write_paced_example
+from tests.tools import call
+
+SCORE = """
+import sys, numpy as np, tensorflow as tf
+rows = np.random.default_rng(0).permutation(np.loadtxt(sys.argv[2], delimiter=","))[:360]
+logits = tf.saved_model.load(sys.argv[1]).serve((rows[:, :64] / 16).astype("float32"))
+print(np.mean(np.argmax(logits, axis=1) == rows[:, 64]))
+"""
+
+
+def train(local, environment):
+    done = local.run(python=environments.python(environment))
+    assert done.returncode == 0, done.stderr
+    run = local.run_directory()
+    assert run.record["attempts"] == 1
+    return run
+
+
+@pytest.mark.parametrize("environment", ["tensorflow-2.17", "tensorflow-newest"])
+@pytest.mark.parametrize("strategy", ["parameter-server", "all-reduce"])
+def test_digits_trains_on_both_workers_and_exports_a_model_that_loads(local, strategy, environment):
+    local.configure(strategy=strategy, hyperparameters={"steps": 1030})
+    run = train(local, environment)
+    assert run.metrics[-1]["step"] == 1030
+    assert run.metrics[-1]["accuracy"] >= 0.96
+    shares = [sum(map(int, re.findall(r"trained (\d+) steps", run.log(f"worker-{index}")))) for index in (0, 1)]
+    assert min(shares) > 0
+    assert sum(shares) == 1030 * (2 if strategy == "all-reduce" else 1)
+    data = REPOSITORY / "examples/digits/digits.csv.gz"
+    score = call(environments.python(environment), "-c", SCORE, run.path / "model", data)
+    assert float(score) == pytest.approx(run.metrics[-1]["accuracy"])
+
+
+def test_digits_trains_on_several_devices_in_one_worker(local):
+    write_paced_example(local.source)
+    shutil.copy(SCRIPTS / "two_devices.py", local.source / "train.py")
+    local.configure(strategy="independent", worker={"replicas": 1})
+    run = train(local, "tensorflow-2.17")
+    assert "2 replicas" in run.log("worker-0")
+    assert run.metrics[-1]["accuracy"] >= 0.96
+
+
+def test_digits_resumes_from_its_checkpoint_when_a_server_is_killed(local):
+    write_paced_example(local.source)
+    local.configure(backoffLimit=0)
+    run, process = local.run_directory(), local.start(python=environments.python("tensorflow-newest"))
+    saved = wait_for(lambda: run.step, "a checkpoint")
+    local.task("ps-0").kill()
+    resumed = wait_for(lambda: re.search(r"resumed from step (\d+)", run.log("chief-0")), "the restart")
+    run.finish_soon()
+    assert process.wait() == 0
+    assert int(resumed[1]) >= saved
+    assert run.metrics[-1]["accuracy"] >= 0.96
+
+
+def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):
+    shutil.copytree(REPOSITORY / "examples/tfjob", local.directory / "examples/tfjob")
+    shutil.copy(REPOSITORY / "examples/tfjob/Pulumi.dev.yaml", local.directory)
+    run = train(local, "tensorflow-2.17")
+    assert float(re.search(r"held-out accuracy ([\d.]+)", run.log("worker-0"))[1]) >= 0.95
+    installed = [path.name for path in local.data.glob(".tfeks/*/packages-*/lib/*/site-packages/*.dist-info")]
+    assert installed == ["tf_keras-2.17.0.dist-info"]
+
+
+@pytest.mark.parametrize("command", ["python train.py", "torchrun train.py"])
+def test_pytorch_ranks_end_with_the_same_weights(local, command):
+    local.configure(strategy="pytorch", command=command)
+    run = train(local, "torch")
+    first, second = (re.search(rf"rank {n} of 2 ends with weights (.*)", run.log(f"worker-{n}"))[1] for n in (0, 1))
+    assert first == second
+    assert run.metrics[-1]["accuracy"] >= 0.95
+    assert (run.path / "model/model.pt").exists()

@@ -1,0 +1,28 @@
+import functools
+import json
+import re
+
+import kubernetes_validate
+
+VERSIONS = ("1.34", "1.36")
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
+
+@functools.cache  # each call loads the schemas anew, and most objects recur
+def _validate(item, version):
+    assert kubernetes_validate.validate(json.loads(item), version, strict=True) == version
+
+
+def check(item, versions=VERSIONS):
+    """The strict schema, and the rules for names that the schema leaves to the API server."""
+    for version in versions:
+        _validate(json.dumps(item), version)
+    name = item["metadata"]["name"]
+    assert len(name) <= 253
+    assert re.fullmatch(_LABEL if item["kind"] in ("Job", "Service", "Namespace") else r"[a-z0-9][-a-z0-9.]*", name)
+    assert all(len(value) <= 63 for value in item["metadata"]["labels"].values())
+    if item["kind"] == "Job":
+        assert len(f"{name}-{item['spec']['completions'] - 1}-abcde") <= 63
+        names = [volume["name"] for volume in item["spec"]["template"]["spec"]["volumes"]]
+        assert len(set(names)) == len(names)
+        assert all(re.fullmatch(_LABEL, each) for each in names)
