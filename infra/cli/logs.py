@@ -40,7 +40,8 @@ def command(
         reader = Reader(volume, runs.statuses(ids, jobs, volume), task)
         watch = runs.Watch(target.api, jobs, ids)
         while follow and watch.unfinished:
-            _print(reader.lines(last=False))
+            if watch.reachable:
+                _print(reader.lines(last=False))
             watch.pause()
         _print(reader.lines(last=True))
         for status in runs.statuses(ids, watch.jobs, volume):

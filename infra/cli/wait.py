@@ -33,7 +33,7 @@ def command(
         watch = runs.Watch(target.api, jobs, ids)
         while watch.unfinished and (left := deadline - time.monotonic()) > 0:
             watch.pause(min(left, runs.POLL_SECONDS))
-        found = _outcomes(target, ids, watch.jobs)
+        found = _outcomes(target, ids, watch.jobs, in_full=as_json)
     if as_json:
         print_json({"runs": [asdict(each) for each in found]})
     else:
@@ -55,10 +55,10 @@ def _seconds(timeout: str | None) -> float:
         raise UsageError(line(f"--timeout: {timeout} {error}")) from None
 
 
-def _outcomes(target: Target, ids: list[str], jobs: dict[str, Deployed]) -> list[RunStatus]:
-    """The volume is asked only what the Jobs cannot tell: why a run failed, or how it ended if it has no Job."""
+def _outcomes(target: Target, ids: list[str], jobs: dict[str, Deployed], *, in_full: bool) -> list[RunStatus]:
+    """Unless `in_full`, no pod is started just to confirm a success."""
     found = [status_of(run, None, jobs.get(run)) for run in ids]
-    if any(each.state in ("failed", "unknown") for each in found):
+    if in_full or any(each.state in ("failed", "unknown") for each in found):
         try:
             with closing(volume_of(target, patient=False)) as volume:
                 return runs.statuses(ids, jobs, volume)

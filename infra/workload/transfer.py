@@ -9,17 +9,18 @@ from .common import COMPONENT_LABEL, MANAGED_BY, Manifest, manifest, mount, rest
 NAME = "transfer"
 LOCK = f"{layout.SCRATCH}/in-use"
 START_SECONDS = 900
+CONNECT_SECONDS = 60
 # The deadline removes a pod that never starts. This patch lifts it, so that no long transfer is cut off.
 STARTED = {"spec": {"activeDeadlineSeconds": None}}
 
-# Gives the command a minute to connect, then lasts as long as the process that serves it holds the lock.
+# Gives the command time to connect, then lasts as long as the process that serves it holds the lock.
 _KEEPER = f"""\
 import fcntl, signal, sys, time
 def leave(*_):
     fcntl.flock(open({LOCK!r}, "w"), fcntl.LOCK_EX)
     sys.exit(0)
 signal.signal(signal.SIGTERM, leave)
-time.sleep(60)
+time.sleep({CONNECT_SECONDS})
 leave()
 """
 

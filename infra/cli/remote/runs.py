@@ -95,6 +95,10 @@ class Watch:
     def unfinished(self) -> list[str]:
         return [run for run in self._ids if run in self.jobs and not self.jobs[run].ended]
 
+    @property
+    def reachable(self) -> bool:
+        return self._failing_since is None
+
     def pause(self, seconds: float = POLL_SECONDS) -> None:
         self._tell()
         time.sleep(seconds)
