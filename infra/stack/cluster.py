@@ -50,34 +50,35 @@ class Cluster(pulumi.ComponentResource):
         self.security_group_id = self.eks.cluster_security_group_id
         kubeconfig: pulumi.Output[str] = self.eks.kubeconfig_json.apply(_with_credentials)
         self.kubeconfig: pulumi.Output[str] = pulumi.Output.secret(kubeconfig)
+        # EKS has given the creator an entry, and refuses a second one.
+        others = {principal(arn): arn for arn in settings.admins if principal(arn) != site.creator}
+        admins = [self._admin(f"{name}-admin-{digest(key)}", arn, site) for key, arn in others.items()]
         self.provider = k8s.Provider(
             name,
             kubeconfig=self.kubeconfig,
             # A cluster that is made again has the same name and ARN, but a new security group.
             cluster_identifier=self.security_group_id,
-            opts=child,
+            # An admin who destroys the stack needs their access until the last object is gone.
+            opts=pulumi.ResourceOptions(parent=self, depends_on=admins),
         )
-
-        # EKS has given the creator an entry, and refuses a second one.
-        admins = {principal(arn): arn for arn in settings.admins if principal(arn) != site.creator}
-        for arn in admins.values():
-            label = f"{name}-admin-{digest(principal(arn))}"
-            entry = aws.eks.AccessEntry(
-                label,
-                cluster_name=self.name,
-                principal_arn=arn,
-                tags=site.tags,
-                opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
-            )
-            aws.eks.AccessPolicyAssociation(
-                label,
-                cluster_name=self.name,
-                principal_arn=entry.principal_arn,
-                policy_arn=f"arn:{site.partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
-                access_scope={"type": "cluster"},
-                opts=child,
-            )
         self.register_outputs({})
+
+    def _admin(self, name: str, arn: str, site: Site) -> pulumi.Resource:
+        entry = aws.eks.AccessEntry(
+            name,
+            cluster_name=self.name,
+            principal_arn=arn,
+            tags=site.tags,
+            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
+        )
+        return aws.eks.AccessPolicyAssociation(
+            name,
+            cluster_name=self.name,
+            principal_arn=entry.principal_arn,
+            policy_arn=f"arn:{site.partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+            access_scope={"type": "cluster"},
+            opts=pulumi.ResourceOptions(parent=self),
+        )
 
 
 def _with_credentials(kubeconfig: str) -> str:

@@ -3,6 +3,7 @@
 Configuration alone cannot tell whose file system an id names, which zones were taken or who made the cluster.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -80,6 +81,12 @@ def _check_volume(config: Config, before: Pinned) -> None:
     """`onDestroy: delete` is for `pulumi destroy`, but Pulumi would also apply it to an edit of the stack file."""
     if before.volume is None or _keeps_volume(config, before):
         return
+    existing = config.cluster.existing
+    if existing and not config.storage.claim_name and before.made:
+        old, new = (re.sub(r" \(.*?\)", "", each, count=1) for each in (before.volume, claim_id(config, existing)))
+        if old == new:
+            fix = "Undo the change, or get a new claim by also changing cluster.namespace."
+            raise refuse("storage", f"Kubernetes cannot change the class or access mode of {before.volume}. {fix}")
     if before.deletable:
         raise refuse(
             "storage.onDestroy",

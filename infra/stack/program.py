@@ -1,6 +1,9 @@
 """What `__main__.py` does: read the stack's configuration, build the components, name the outputs."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from .. import cost
 from ..config import Config, from_pulumi
 from ..config.models import Existing
 from ..workload import volumes
+from ..workload.namespace import owns_namespace
 from . import history
 from .history import Pinned
 from .objects import after
@@ -31,7 +35,7 @@ def load_config(root: Path) -> Config:
 
 def deploy(config: Config) -> dict[str, Any]:
     """Builds the stack and returns its outputs. Export them all: the next update reads `pinned`."""
-    with history.refusing():
+    with history.refusing(), _without_collection():
         existing = config.cluster.existing
         training, outputs = _on_existing(config, existing) if existing else _on_eks(config)
 
@@ -51,22 +55,37 @@ def deploy(config: Config) -> dict[str, Any]:
     return outputs
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The SDKs load thousands of classes on first use, and the collector would scan them again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:
-    history.recall(config)
-    storage = config.storage
+    before, storage = history.recall(config), config.storage
     # Given "", the provider merges the files of KUBECONFIG as kubectl does. Given None, it takes them for one path.
     path = str(config.root / os.path.expanduser(existing.kubeconfig)) if existing.kubeconfig else ""
     made = not storage.claim_name
+    kept = made and storage.on_destroy == "retain"
+    if kept and owns_namespace(config) and before.volume != history.claim_id(config, existing):
+        pulumi.log.warn(
+            f"cluster.namespace: if {config.cluster.namespace} exists, the stack takes it over and limits all pods "
+            "in it. To share a namespace with other work, set storage.claimName."
+        )
     provider = k8s.Provider(
         "existing",
         kubeconfig=path,
         context=existing.context,
         cluster_identifier=existing.context,
-        # Takes back the namespace and the claim that a destroy has kept.
-        upsert_existing_objects=made and storage.on_destroy == "retain",
+        upsert_existing_objects=kept,  # takes back the namespace and the claim that a destroy has left
     )
     training = Training("training", config, provider)
-    pinned = Pinned(history.claim_id(config, existing), made, deletable=made and storage.on_destroy == "delete")
+    pinned = Pinned(history.claim_id(config, existing), made, deletable=made and not kept)
     return training, {
         "kubeconfig": pulumi.Output.secret(path),
         "cluster_name": existing.context,

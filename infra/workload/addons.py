@@ -89,19 +89,20 @@ def autoscaler_access() -> list[Manifest]:
     read = "get list watch"
     everywhere = [
         _rule("", "namespaces nodes pods podtemplates services replicationcontrollers", read),
-        _rule("", "persistentvolumes persistentvolumeclaims", read),
+        _rule("", "configmaps persistentvolumes persistentvolumeclaims", read),
         _rule("apps", "daemonsets deployments replicasets statefulsets", read),
         _rule("batch", "jobs cronjobs", read),
         _rule("policy", "poddisruptionbudgets", read),
         _rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", read),
         _rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", read),
+        _rule("autoscaling.x-k8s.io", "capacitybuffers capacityquotas provisioningrequests", read),
         _rule("", "nodes pods/status", "update"),
         _rule("", "pods/eviction", "create"),
         _rule("", "events", "create patch"),
     ]
     at_home = [
-        _rule("", "configmaps", "create list watch"),
-        _rule("", "configmaps", "get update delete") | {"resourceNames": [f"{AUTOSCALER}-status"]},
+        _rule("", "configmaps", "create"),
+        _rule("", "configmaps", "update delete") | {"resourceNames": [f"{AUTOSCALER}-status"]},
         _rule("coordination.k8s.io", "leases", "create"),
         _rule("coordination.k8s.io", "leases", "get update") | {"resourceNames": [AUTOSCALER]},
     ]

@@ -49,7 +49,7 @@ def code(config: Config) -> list[Manifest]:
 
 def generation(config: Config) -> Manifest:
     """No pod reads this. Pulumi deletes every Job before it replaces it, whatever the Jobs are called."""
-    return _config_map(config, "generation", data={"sweep": sweep_id(config)})
+    return _config_map(config, "tfeks-generation", data={"sweep": sweep_id(config)})
 
 
 def hyperparameters(config: Config, run: Run) -> Manifest:

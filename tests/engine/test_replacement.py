@@ -58,3 +58,12 @@ def test_sweeps_come_grow_change_and_go_without_a_clash_of_names(project):
     assert deleted == by_rate | added and single < by_depth
     assert up(project) == (by_depth, single)
     assert project.changes() == []
+
+
+def test_an_update_that_fails_in_the_provider_leaves_the_stacks_memory(project):
+    up(project)
+    before = project.outputs()["pinned"]
+    (project.directory / "kubeconfig").write_text("{}")
+    with pytest.raises(AssertionError, match="unreachable"):
+        up(project, hyperparameters={"rate": 2})
+    assert project.outputs()["pinned"] == before

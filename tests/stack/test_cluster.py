@@ -216,6 +216,10 @@ def test_the_creator_gets_no_second_access_entry_whoever_deploys_later():
         assert result.one("aws:AccessPolicyAssociation")["principalArn"] == other
 
 
+def test_an_admin_keeps_access_until_the_objects_are_destroyed():
+    assert stack().one("aws:AccessPolicyAssociation").urn in stack().needs(stack().one("pulumi:kubernetes"))
+
+
 @pytest.mark.parametrize("options", [{"preview": True}, {"cloud": Cloud(silent=True)}], ids=["preview", "silent"])
 def test_the_same_resources_are_declared_when_outputs_are_unknown(options):
     result = run(EVERYTHING, **options)

@@ -22,7 +22,6 @@ def storage(**keys) -> dict:
         (EXISTING, REGION | {"tfeks:cluster": {}}, {}),
         (EXISTING, {"tfeks:cluster": {"existing": {"context": "kind"}, "namespace": "other"}}, {}),
         (EXISTING, {"tfeks:cluster": {"existing": {"context": "other"}}}, {}),
-        (EXISTING, {}, {"storageClass": "fast"}),
         (EXISTING, {}, {"claimName": "training-data"}),
     ],
 )
@@ -62,3 +61,19 @@ def test_a_reused_file_system_shows_the_same_folder_and_is_backed_up():
         assert backups.request.retainOnDelete
         user = result.one("kubernetes:Job")["spec"]["template"]["spec"]["securityContext"]["runAsUser"]
         assert result.one("aws:AccessPoint")["rootDirectory"]["creationInfo"]["ownerUid"] == user
+
+
+def test_taking_over_a_namespace_is_announced_once_and_never_done_with_a_given_claim():
+    first = run(EXISTING)
+    assert first.one("pulumi:kubernetes")["upsertExistingObjects"] == "true"
+    assert any("takes it over" in warning for warning in first.warnings)
+    assert not run(EXISTING, Cloud(last_outputs=first.outputs)).warnings
+    shared = run(EXISTING | storage(claimName="ours"))
+    assert shared.one("pulumi:kubernetes")["upsertExistingObjects"] == "false"
+    assert not shared.warnings and not shared.all("kubernetes:Namespace")
+
+
+@pytest.mark.parametrize("edit", [{"storageClass": "fast"}, {"accessMode": "ReadWriteOnce"}])
+def test_an_edit_that_kubernetes_would_reject_is_refused_before_it_stops_the_run(edit):
+    result = run(EXISTING | storage(**edit), Cloud(last_outputs=run(EXISTING).outputs))
+    assert "cannot change" in result.refusal and not result.resources

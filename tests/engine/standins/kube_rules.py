@@ -72,6 +72,8 @@ def is_ready(live: dict) -> bool:
             return current and counts == {live["spec"]["replicas"]}
         case "DaemonSet":
             return current and status["numberReady"] == status["desiredNumberScheduled"]
+        case "Ingress":
+            return bool(at(status, "loadBalancer.ingress"))
         case "Pod":
             return bool(holds(live, "Ready")) or status["phase"] == "Succeeded"
         case "PersistentVolume":

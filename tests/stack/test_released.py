@@ -1,0 +1,49 @@
+"""A stack that an earlier release made is updated in place by this one.
+
+Where a replacement is intended, record it with `python -m tests.stack.test_released`.
+"""
+
+import json
+from pathlib import Path
+
+from tests.engine.standins import aws_tables, kube_rules
+from tests.engine.standins.values import at
+from tests.stack.mocks import REGION, Resource, run
+
+FIXTURE = Path(__file__).parents[1] / "fixtures/released/stack.json"
+# What the eks components pass on to properties that replace the cluster or a node group.
+COMPONENTS = {
+    "eks:Cluster": "name vpcId privateSubnetIds serviceRole ipFamily kubernetesServiceIpAddressRange",
+    "eks:ManagedNodeGroup": aws_tables.KINDS["eks:NodeGroup"].replacing,
+    "pulumi:kubernetes": "clusterIdentifier",
+}
+
+
+def replacing(resource: Resource) -> list[str]:
+    package, module, member = resource.request.type.split(":")
+    if package == "kubernetes":
+        return kube_rules.replacing(member, resource.inputs, {})
+    if package == "aws":
+        return aws_tables.KINDS[f"{module.partition('/')[0]}:{member}"].replacing.split()
+    return COMPONENTS.get(resource.kind, "").split()
+
+
+def default_stack() -> dict[str, dict]:
+    """Without the Job and what is named for the run or the launcher: a new launcher resumes the run in a new Job."""
+    result = run(REGION)
+    per_run = result.outputs["job_name"]
+    return {
+        urn: {path: value for path in replacing(each) if (value := at(each.inputs, path)) is not None}
+        for urn, each in sorted(result.resources.items())
+        if each.kind not in ("kubernetes:Job", "kubernetes:ConfigMap") and per_run not in urn
+    }
+
+
+def test_nothing_of_a_released_stack_is_replaced_or_deleted():
+    released, now = json.loads(FIXTURE.read_text()), default_stack()
+    assert {urn: now.get(urn) for urn in released} == released
+
+
+if __name__ == "__main__":
+    FIXTURE.parent.mkdir(parents=True, exist_ok=True)
+    FIXTURE.write_text(json.dumps(default_stack(), indent=1, sort_keys=True) + "\n")
