@@ -81,7 +81,7 @@ class Stream:
                 self._complaint = (self._complaint + data[1:])[-1000:]
 
     def _lost(self, reason: object) -> Lost:
-        return Lost(line(self._complaint.decode(errors="replace").strip().rpartition("\n")[2] or reason))
+        return Lost(line(self._complaint.decode(errors="replace").strip().rpartition("\n")[2] or reason).rstrip("."))
 
     def close(self) -> None:
         self._socket.shutdown()  # type: ignore[no-untyped-call]
