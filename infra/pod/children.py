@@ -44,6 +44,15 @@ class Child:
         _waited_for.discard(self._process.pid)
         return status
 
+    def kill_after(self, seconds: float) -> None:
+        def expire() -> None:
+            if self.status is None:
+                self.kill()
+
+        timer = threading.Timer(seconds, expire)
+        timer.daemon = True
+        timer.start()
+
     def signal(self, number: int, *, group: bool = True) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
             (os.killpg if group else os.kill)(self._process.pid, number)

@@ -39,7 +39,7 @@ class Coordinator:
         self._spec, self._record, self._gang, self._lead, self._stopping = spec, record, gang, lead, stopping
         self._deadline = time.monotonic() + spec.total_timeout - record.age()
         self._kills: dict[str, tuple[int, int]] = {}  # the checkpoints then, and the kills in a row
-        self._spare_lost: tuple[float, Setback] | None = None
+        self._shaken_until = 0.0
 
     def run(self) -> None:
         try:
@@ -58,7 +58,8 @@ class Coordinator:
         except _Over:
             pass
         finally:
-            self._gang.dismiss()
+            if not self._stopping.is_set():  # a lead that is writing its last checkpoint needs its peers
+                self._gang.dismiss()
 
     def _receive(self, timeout: float) -> None:
         self._gang.receive(timeout)
@@ -96,15 +97,15 @@ class Coordinator:
         attempt = self._record.begin_attempt()
         say(f"attempt {attempt} of run {spec.id}")
         watch = StallWatch(spec.run_dir, spec.stall_timeout, lambda: self._lead()[0])
-        self._spare_lost = None
+        self._shaken_until = 0
         while True:
             gang.start(attempt)
             self._receive(min(spec.stall_timeout / 10, 1))
             self._replace_spares()
             if self._lead_succeeded() or self._loss(leaving=False):
                 return self._loss(leaving=True)
-            if any(ended.status for ended in gang.exits.values()):
-                return self._blame(None)
+            if failed := next((ended for ended in gang.exits.values() if ended.status), None):
+                return self._blame(_failure(failed))
             if watch.stalled():
                 reason = f"stalled: no output from {spec.gang[0]} and no change in the run directory"
                 return self._blame(Setback("failure", f"{reason} for {spec.stall_timeout} s", self._lead()[1]))
@@ -128,10 +129,10 @@ class Coordinator:
         for task, setback in {**killed, **lost}.items():
             if self._spec.is_spare(task):
                 self._charge(setback, task)
-                self._spare_lost = time.monotonic(), setback
+                self._shaken_until = time.monotonic() + _AFTERSHOCK_SECONDS
                 gang.forget(task)
 
-    def _blame(self, stall: Setback | None) -> Setback | None:
+    def _blame(self, suspect: Setback) -> Setback | None:
         """TensorFlow exits 1 for a lost peer just as for a bug, so every launcher is heard first."""
         gang = self._gang
         time.sleep(_SETTLE_SECONDS)
@@ -140,13 +141,11 @@ class Coordinator:
         self._replace_spares()
         if (loss := self._loss(leaving=True)) or self._lead_succeeded():
             return loss
-        failed = sorted((e for e in gang.exits.values() if e.status), key=lambda e: not e.out_of_memory)
-        setback = Setback("failure", failed[0].reason, failed[0].output) if failed else stall
-        when, cause = self._spare_lost or (0, None)
-        absent = gang.missing and stall
-        if setback and (gang.leaving or absent or (cause and time.monotonic() - when < _AFTERSHOCK_SECONDS)):
-            return Setback("loss", f"{setback.reason}, after a worker was lost", setback.output)
-        return setback
+        suspect = next((_failure(e) for e in gang.exits.values() if e.out_of_memory or e.status < 0), suspect)
+        stalled_shorthanded = gang.missing and not gang.exits
+        if gang.leaving or stalled_shorthanded or time.monotonic() < self._shaken_until:
+            return Setback("loss", f"{suspect.reason}, after a worker was lost", suspect.output)
+        return suspect
 
     def _charge(self, setback: Setback, only: str = "") -> None:
         """Books a setback, and fails the run if it is one too many. `only` names a task that restarts alone."""
@@ -174,3 +173,7 @@ class Coordinator:
 
 def _kill(ended: Exit) -> Setback:
     return Setback("kill", ended.reason, ended.output)
+
+
+def _failure(ended: Exit) -> Setback:
+    return Setback("failure", ended.reason, ended.output)

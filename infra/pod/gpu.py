@@ -16,6 +16,7 @@ from .spec import Spec
 from .workspace import Workspace
 
 _FRAMEWORKS = {"pytorch": ["torch"], "independent": ["tensorflow", "torch"]}
+_LEAST_SECONDS = 300
 
 
 class GpuCheck:
@@ -35,6 +36,7 @@ class GpuCheck:
             child = Child(command, workspace.environment, workspace.directory)
         except OSError as error:
             raise Fatal(f"cannot run {python!r}: {error.strerror}. Check training.command") from None
+        child.kill_after(max(spec.start_timeout, _LEAST_SECONDS))  # a broken driver can hang
         first = child.output.readline()
         threading.Thread(target=self._finish, args=(child, first), daemon=True).start()
         if first.decode(errors="replace").strip() != probe.DRIVER_FOUND:

@@ -53,13 +53,19 @@ class Member:
                 children.reap_orphans()
                 if not self._link and not self._stopping.is_set():
                     self._wait_for_coordinator()
+            self._verdict = self._verdict or self._record.verdict()  # SIGTERM also follows a success
             if not self._verdict:
                 self._leave()
             elif self._verdict.succeeded:
                 self._wind_down()
             return self._verdict
+        except Fatal as fatal:
+            self._record.fail(fatal.reason, fatal.output)  # before the coordinator can take this for a loss
+            return self._record.verdict()
         finally:
             self._kill_tasks()
+            if self._link:
+                self._link.close()  # a sidecar's process lives on
 
     def _on_stop_signal(self, *_: object) -> None:
         self._stopping.set()

@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +51,9 @@ def install(spec: Spec, environment: dict[str, str], code: Path | None) -> dict[
 def _install(spec: Spec, root: Path, site: Path, environment: dict[str, str], code: Path | None) -> None:
     def run(*command: str) -> None:
         child = Child(list(command), environment, code)
-        timer = threading.Timer(spec.start_timeout, child.kill)
-        timer.daemon = True
-        timer.start()
+        child.kill_after(spec.start_timeout)
         with child.output:
             output = tail_text(Redactor(spec.secret_values).feed(child.output.read(), last=True))
-        timer.cancel()
         status = child.wait()
         if status:
             errors = [line.strip() for line in output.splitlines() if line.lower().startswith("error")]

@@ -6,6 +6,7 @@ import io
 import os
 import shutil
 import tarfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ def _unpack(directory: Path) -> Path:
         # Its links were checked when it was packed. Older Pythons have no filters, and newer ones want one.
         files.extraction_filter = lambda member, _: member
         for member in files:
-            member.uid, member.gid = os.getuid(), os.getgid()
+            member.uid, member.gid, member.mtime = os.getuid(), os.getgid(), time.time()
             files.extract(member, directory)
     return directory
 

@@ -64,8 +64,10 @@ def test_users_text_reaches_the_script_unchanged(local):
     assert task["hyperparameters"] == typed
 
 
-def test_missing_program_fails_without_a_retry(local):
-    local.configure("pass", command=["pyhton", "train.py"])
+@pytest.mark.parametrize("role", [None, "worker", "parameterServer"])
+def test_missing_program_fails_without_a_retry(local, role):
+    misspelt = {"command": ["pyhton", "train.py"]}
+    local.configure("until('never')", **({role: misspelt} if role else misspelt))
     done = local.run()
     assert (done.returncode, "cannot run 'pyhton'" in done.stdout) == (1, True)
     assert local.run_directory().record["attempts"] == 1

@@ -151,6 +151,27 @@ def test_exit_0_on_sigterm_is_no_success(local):
     assert counts(run) == ("succeeded", 2, 0, 1)
 
 
+def test_lead_keeps_its_peers_while_it_writes_a_last_checkpoint(local):
+    script = """
+        def save(*_):
+            time.sleep(2)
+            for peer in ("ps-0", "worker-0"):
+                os.kill(int((RUN / f"starts.{peer}").read_text()), 0)
+            sys.exit((RUN / "saved").touch())
+        if ROLE == "chief":
+            signal.signal(signal.SIGTERM, save)
+            (RUN / "ready").touch()
+        until("never")
+    """
+    local.configure(script)
+    run, process = local.run_directory(), local.start()
+    run.wait_for_start(*ALL)
+    wait_for((run.path / "ready").exists)
+    process.terminate()
+    process.wait()
+    assert (run.path / "saved").exists()
+
+
 def test_total_timeout_ends_the_run(local):
     local.configure("until('never')", timeouts={"total": "3s"})
     done = local.run()
