@@ -44,22 +44,32 @@ def locate(directory: Path, stack: str | None) -> Stack:
     project, warnings = goyaml.read(file, project_file=True)
     if not isinstance(project, dict) or not isinstance(project.get("name"), str):
         raise refuse(file.name, "has no project name. Add `name: tfeks`.")
-    name = stack or os.environ.get("PULUMI_STACK") or _selected(file, project["name"]) or "dev"
+    name = stack or os.environ.get("PULUMI_STACK") or _selected(file, project) or "dev"
     folder = file.parent / str(project.get("stackConfigDir") or "")
     return Stack(file.parent, name, folder / f"Pulumi.{name.split('/')[-1]}{file.suffix}", project, warnings)
 
 
-def _selected(project_file: Path, project: str) -> str | None:
+def _selected(project_file: Path, project: dict[str, Any]) -> str | None:
     home = Path(os.environ.get("PULUMI_HOME") or os.path.expanduser("~/.pulumi"))
-    for path in (project_file, project_file.resolve()):
-        digest = hashlib.sha1(os.fsencode(path), usedforsecurity=False).hexdigest()
-        try:
-            workspace = json.loads((home / "workspaces" / f"{project}-{digest}-workspace.json").read_bytes())
-        except (OSError, ValueError):
-            continue
-        if isinstance(workspace, dict) and workspace.get("stack"):
-            return str(workspace["stack"])
-    return None
+    digests = (hashlib.sha1(os.fsencode(path)).hexdigest() for path in (project_file, project_file.resolve()))
+    files = (home / "workspaces" / f"{project['name']}-{digest}-workspace.json" for digest in digests)
+    workspace = next(filter(None, map(_json, files)), {})
+    # Older versions of Pulumi keep one selection, and newer ones one for each backend.
+    by_backend = workspace.get("stacks") or {"": workspace.get("stack")}
+    if len(set(by_backend.values())) == 1:
+        return next(iter(by_backend.values())) or None
+    backend = os.environ.get("PULUMI_BACKEND_URL") or _map(project.get("backend"), "Pulumi.yaml: backend").get("url")
+    backend = backend or _json(home / "credentials.json").get("current")
+    if backend not in by_backend:
+        raise refuse("stack", f"Pulumi has one selected for each backend: {', '.join(by_backend.values())}. Use -s.")
+    return str(by_backend[backend])
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
 
 
 def read(directory: Path, stack: str | None) -> Found:

@@ -79,12 +79,14 @@ def test_validate_gives_no_run_id_when_esc_may_add_values(local):
     assert "cannot see values from Pulumi ESC" in done.stderr
 
 
-def test_selected_stack_is_the_default_also_from_a_subfolder(local, monkeypatch):
+@pytest.mark.parametrize("selection", [{"stack": "org/tfeks/prod"}, {"stacks": {"file://~": "dev", "s3://b": "prod"}}])
+def test_selected_stack_is_the_default_also_from_a_subfolder(local, monkeypatch, selection):
     (local.directory / "Pulumi.prod.yaml").write_text(HEAD + "    name: selected\n")
     digest = hashlib.sha1(bytes(local.directory / "Pulumi.yaml")).hexdigest()
     workspaces = local.directory / "home/workspaces"
     workspaces.mkdir(parents=True)
-    (workspaces / f"tfeks-{digest}-workspace.json").write_text(json.dumps({"stack": "org/tfeks/prod"}))
+    (workspaces / f"tfeks-{digest}-workspace.json").write_text(json.dumps(selection))
+    monkeypatch.setenv("PULUMI_BACKEND_URL", "s3://b")
     monkeypatch.setenv("PULUMI_HOME", str(workspaces.parent))
     assert load(workspaces).training.name == "selected"
     assert load(workspaces, "dev").training.name == "digits"

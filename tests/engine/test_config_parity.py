@@ -16,14 +16,14 @@ pulumi.export("runs", repr(runs(load_config(Path(__file__).parent))))
 VALUES = [
     *("1e-3", "no", "3.0", "12:30", "2026-01-01", "1.30", "~", "True", "tRUE", "'true'", "'0.001'", "'007'", "007"),
     *("010", "089", "0x10", "0o10", "0b11", "1_000", "1_0.5", ".5", "1.", "+1", "-0", "1e20", "1e21", "0.00001"),
-    *("12345678901234567", "123456789012345678901234567890", "!!str 5", "=", "''", "[1, [~]]", "{1: a, true: b}"),
+    *("12345678901234567", "123456789012345678901234567890", "!!str 5", "=", "''", "[1, [~]]", "{a: b}"),
     *("2026-01-01T10:00:00Z", "2026-1-1 10:00:00", "2026-01-01T10:00:00.50+02:00", "2026-13-45", "é 🙂 <&>"),
 ]
 HYPERPARAMETERS = "    hyperparameters:\n" + "".join(f"      v{n}: {value}\n" for n, value in enumerate(VALUES))
 ENV = "    env: {A: 1e-3, B: no, C: 3.0, D: True, E: 2026-01-01, F: '1.30'}\n"
 CASES = {
     "stack file": ("", "  tfeks:training:\n" + HYPERPARAMETERS + ENV),
-    "no prefix": ("", "  training:\n    name: bare\n"),
+    "no prefix": ("", "  training:\n    hyperparameters: {1: a, true: b}\n"),
     "anchors": ("", "  training:\n    hyperparameters: {a: &a {x: 1, y: 2}, b: {<<: *a, y: 3}, c: *a}\n"),
     "project default": ("  training:\n   default:\n" + HYPERPARAMETERS + ENV, ""),
     "project value": ("  tfeks:training:\n    value: {name: project}\n", ""),
