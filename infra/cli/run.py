@@ -36,7 +36,7 @@ def command(
     if not config.training.enabled:
         raise UsageError("training.enabled is false, so there is nothing to run.")
     workload = build(config)
-    host = _host(config, data, python, dataset or [])
+    host = _host(config, cwd, data, python, dataset or [])
     try:
         failures = [run.run.id for run in workload.runs if not _train(config, workload, run, host)]
     except KeyboardInterrupt:
@@ -46,26 +46,26 @@ def command(
         raise typer.Exit(1)
 
 
-def _host(config: Config, data: Path | None, python: str | None, datasets: list[str]) -> pods.Host:
+def _host(config: Config, cwd: Path, data: Path | None, python: str | None, datasets: list[str]) -> pods.Host:
     training = config.training
-    data = Path(os.path.abspath(data or config.root / LOCAL_DATA))
-    folders, secrets = _datasets(config, data, datasets), _secrets(config)
+    data = Path(os.path.abspath(cwd / data)) if data else config.root / LOCAL_DATA
+    folders, secrets = _datasets(config, cwd, data, datasets), _secrets(config)
     needed = training.worker.replicas * training.worker.gpus
     gpus = machine.gpus() if needed else []
     if len(gpus) < needed:
         say(f"The workers ask for {needed} GPU(s) and this machine has {len(gpus)}, so they train on the CPU.")
         gpus = []
-    interpreter = environment.given(python) if python else environment.built(training, cuda=bool(gpus))
+    interpreter = environment.given(python, cwd) if python else environment.built(training, cuda=bool(gpus))
     return pods.Host(interpreter, data, folders, secrets, gpus, config.root)
 
 
-def _datasets(config: Config, data: Path, options: list[str]) -> dict[str, Path]:
+def _datasets(config: Config, cwd: Path, data: Path, options: list[str]) -> dict[str, Path]:
     folders = {name: data / "datasets" / name for name in config.storage.datasets}
     for option in options:
         name, _, path = option.partition("=")
         if name not in folders or not path:
             raise UsageError(f"--dataset {option}: use NAME=DIR, with a NAME from storage.datasets.")
-        folders[name] = Path(os.path.abspath(os.path.expanduser(path)))
+        folders[name] = Path(os.path.abspath(cwd / os.path.expanduser(path)))
     for name, folder in folders.items():
         if not folder.is_dir():
             raise UsageError(f"storage.datasets.{name}: {folder} is not a folder. Pass --dataset {name}=DIR.")

@@ -14,8 +14,8 @@ from ...pod.record import locked
 from ..common import Failure, UsageError, say
 
 
-def given(python: str) -> Path:
-    found = shutil.which(os.path.expanduser(python))
+def given(python: str, cwd: Path) -> Path:
+    found = shutil.which(os.path.join(cwd, os.path.expanduser(python)) if os.sep in python else python)
     if not found:
         raise UsageError(f"--python {python}: no such program.")
     return Path(os.path.abspath(found))  # not resolved: a virtual environment's python is a symlink
