@@ -1,5 +1,6 @@
 """The two node groups: a fixed one for add-ons, and a tainted one for training that scales from zero."""
 
+import base64
 from typing import Any
 
 import pulumi
@@ -18,6 +19,24 @@ _POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2Cont
 _STANDARD_IMAGE, _NVIDIA_IMAGE = "AL2023_x86_64_STANDARD", "AL2023_x86_64_NVIDIA"
 # Holds the training image too, for CPU-only runs.
 _SYSTEM_DISK_GIB = 50
+# On cgroup v2 an OOM kill would take the launcher too, and leave nobody to record why or to restart in place.
+# EKS merges this with its own NodeConfig, as the launch template names no image.
+_USER_DATA = """\
+MIME-Version: 1.0
+Content-Type: multipart/mixed; boundary="tfeks"
+
+--tfeks
+Content-Type: application/node.eks.aws
+
+apiVersion: node.eks.aws/v1alpha1
+kind: NodeConfig
+spec:
+  kubelet:
+    config:
+      singleProcessOOMKill: true
+
+--tfeks--
+"""
 
 
 class Nodes(pulumi.ComponentResource):
@@ -89,6 +108,7 @@ class Nodes(pulumi.ComponentResource):
                     },
                 }
             ],
+            user_data=base64.b64encode(_USER_DATA.encode()).decode(),
             # A pod is two hops from the node's credentials.
             metadata_options={"http_endpoint": "enabled", "http_tokens": "required", "http_put_response_hop_limit": 1},
             # A node group's own tags do not reach its instances.

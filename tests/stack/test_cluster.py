@@ -1,11 +1,14 @@
 """The AWS resources fit each other and the pods."""
 
+import base64
+import email
 import ipaddress
 import json
 import re
 from functools import cache
 
 import pytest
+import yaml
 
 from infra.catalog import versions
 from tests.engine.standins.values import is_secret
@@ -133,6 +136,13 @@ def test_pods_cannot_reach_the_nodes_credentials_or_other_runs():
         options = templates[group["launchTemplate"]["id"]]["metadataOptions"]
         assert (options["httpTokens"], options["httpPutResponseHopLimit"]) == ("required", 1)
     assert stack().one("eks:Cluster")["vpcCniOptions"]["enableNetworkPolicy"]
+
+
+def test_an_oom_kill_on_the_stacks_nodes_spares_the_launcher():
+    message = email.message_from_bytes(base64.b64decode(stack().one("aws:LaunchTemplate", "gpu")["userData"]))
+    (part,) = message.get_payload()
+    assert (part.get_content_type(), message.defects) == ("application/node.eks.aws", [])
+    assert yaml.safe_load(part.get_payload())["spec"]["kubelet"]["config"]["singleProcessOOMKill"] is True
 
 
 def test_all_that_aws_can_tag_names_the_project_and_stack():
