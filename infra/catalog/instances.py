@@ -81,9 +81,3 @@ def prices() -> Prices:
     stored = json.loads(PRICES_FILE.read_text(encoding="utf-8"))
     nodes = {name: shape.usd_per_hour for name, shape in instances().items() if shape.usd_per_hour}
     return Prices(stored["date"], stored["region"], stored["services"] | nodes)
-
-
-def price_source() -> dict[str, str]:
-    """The `date` and `region` of the catalog's prices."""
-    catalog = prices()
-    return {"date": catalog.date, "region": catalog.region}

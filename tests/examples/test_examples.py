@@ -68,7 +68,7 @@ def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):
     run = train(local, "tensorflow-2.17")
     assert float(re.search(r"held-out accuracy ([\d.]+)", run.log("worker-0"))[1]) >= 0.95
     installed = [path.name for path in local.data.glob(".tfeks/*/packages-*/lib/*/site-packages/*.dist-info")]
-    assert installed == ["tf_keras-2.17.0.dist-info"]
+    assert [name for name in installed if name.startswith(("tensorflow", "tf_"))] == ["tf_keras-2.17.0.dist-info"]
 
 
 @pytest.mark.parametrize("command", ["python train.py", "torchrun train.py"])

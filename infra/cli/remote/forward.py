@@ -20,7 +20,7 @@ def relay(local: socket.socket, remote: websocket.WebSocket) -> None:
     with suppress(OSError):
         local.shutdown(socket.SHUT_RDWR)
     inward.join()
-    remote.shutdown()  # type: ignore[no-untyped-call]
+    remote.shutdown()
 
 
 def _inward(local: socket.socket, remote: websocket.WebSocket) -> None:
@@ -29,7 +29,7 @@ def _inward(local: socket.socket, remote: websocket.WebSocket) -> None:
             remote.send_binary(bytes([_DATA]) + block)
     with suppress(websocket.WebSocketException, OSError):
         # Wakes the other direction.
-        remote.abort()  # type: ignore[no-untyped-call]
+        remote.abort()
 
 
 def _outward(remote: websocket.WebSocket, local: socket.socket) -> None:

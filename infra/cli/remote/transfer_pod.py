@@ -84,7 +84,7 @@ class Stream:
         return Lost(line(self._complaint.decode(errors="replace").strip().rpartition("\n")[2] or reason).rstrip("."))
 
     def close(self) -> None:
-        self._socket.shutdown()  # type: ignore[no-untyped-call]
+        self._socket.shutdown()
 
 
 @contextmanager
