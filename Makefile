@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 HARNESS := $(BIN)/python -m tests.cluster.harness run --
 
+# Without bytecode, every process that a test or a benchmark starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 export AWS_EC2_METADATA_DISABLED := true
 export NO_GCE_CHECK := true
 export PULUMI_SKIP_UPDATE_CHECK := true

@@ -42,6 +42,7 @@ def render(folder: Path, name: str, config: dict[str, Any]) -> list[str]:
 
 def main() -> None:
     modules = subprocess.check_output([sys.executable, "-c", LIST_MODULES], text=True).split()
+    subprocess.run([*TFEKS, "validate", "-s", "dev"], check=True, stdout=subprocess.DEVNULL)  # compiles bytecode
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         got = interleave(

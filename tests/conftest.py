@@ -12,7 +12,7 @@ os.environ.update(
     NO_GCE_CHECK="true",
     PULUMI_SKIP_UPDATE_CHECK="true",
 )
-for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "PULUMI_STACK"):
+for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "PULUMI_STACK", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
 settings.register_profile(
