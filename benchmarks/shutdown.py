@@ -53,7 +53,7 @@ def shutdown(bare: bool) -> Figures:
     time.sleep(3)  # for the kubelet to report the pods as running
 
     api, running = client.CoreV1Api(), set()
-    for event in watch.Watch().stream(api.list_namespaced_pod, name, timeout_seconds=120):
+    for event in watch.Watch().stream(api.list_namespaced_pod, name, resource_version="0", timeout_seconds=120):
         seen = event["object"]
         if event["type"] != "DELETED" and seen.status.phase in ("Pending", "Running"):
             running.add(seen.metadata.name)

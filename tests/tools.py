@@ -79,7 +79,9 @@ def python_with(*requirements: str) -> Path:
             uv("venv", "--seed", "--python", sys.executable, directory)
             call(python, "-m", "pip", "install", *requirements)
         else:
-            uv("venv", "--python", sys.executable, directory)
+            # TensorFlow has no wheels for the newest Pythons. uv finds or fetches an older one.
+            too_new = sys.version_info >= (3, 13) and requirements[0].startswith("tensorflow")
+            uv("venv", "--python", "3.12" if too_new else sys.executable, directory)
             uv("pip", "install", "--python", python, *requirements)
 
     return cached(requirements[0], (sys.version, requirements), build) / "bin" / "python"

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
+from ..pod.spec import all_tasks
 from .common import HERE, CwdOption, StackOption, UsageError, say
 from .remote import report, runs
 from .remote.states import RunStatus
 from .remote.target import connect
 from .remote.text import line, plain
 from .remote.volume import Volume, volume_of
-from .remote.wire import Message
 
 ALL = "all"
 _LONGEST_LINE = 2**20
@@ -35,8 +35,8 @@ def command(
         jobs = runs.deployed(target.api)
         ids = runs.choose(run, jobs, volume)
         for each in ids:
-            if task not in (None, ALL) and each in jobs and jobs[each].launch:
-                _check_task(each, task, _planned(jobs[each].launch))
+            if task not in (None, ALL) and each in jobs and (launch := jobs[each].launch):
+                _check_task(each, task, all_tasks(launch["workers"], launch["servers"]))
         reader = Reader(volume, runs.statuses(ids, jobs, volume), task)
         watch = runs.Watch(target.api, jobs, ids)
         while follow and watch.unfinished:
@@ -57,11 +57,6 @@ def _print(chunks: Iterator[str]) -> None:
     for chunk in chunks:
         sys.stdout.buffer.write(chunk.encode())
         sys.stdout.buffer.flush()
-
-
-def _planned(launch: Message) -> list[str]:
-    sizes = {"chief": min(launch["servers"], 1), "ps": launch["servers"], "worker": launch["workers"]}
-    return [f"{role}-{index}" for role, size in sizes.items() for index in range(size)]
 
 
 def _check_task(run: str, task: str | None, tasks: list[str]) -> None:

@@ -134,7 +134,8 @@ class Member:
             return
         if self._is_lead:
             raise RuntimeError("the coordinator ended without a verdict")
-        say("lost pod 0; waiting for its replacement")
+        if self._spec.container == "worker":  # a sidecar also loses it in an orderly shutdown
+            say("lost pod 0; waiting for its replacement")
         self._kill_tasks()
         self._connect()
 
