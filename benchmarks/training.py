@@ -1,6 +1,7 @@
 """The bundled example under the launcher, against the same script started by hand."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -18,109 +19,125 @@ from tests import environments
 from .launchers import Rehearsal
 from .measure import Figures, interleave, report
 
-ROUNDS = 7
-STEADY_SECONDS = 10
-# The example, with its first round cut to one step, noting the time of each report.
+STARTS = 9
+SETS, TURNS = 4, 15  # for throughput: sets of processes, and turns of each
+# The example, with its first round cut to one step. After each round it answers on a pipe, and waits for its turn.
 TIMED = """
 import time, example
-every, example.HP["checkpoint_every"], example.HP["steps"] = 1000, 1, 10**9
-def report(model, step, *rest, original=example.report):
-    with (example.RUN_DIR / "times").open("a") as file:
-        file.write(f"{time.time()} {step} {example.os.getpid()}\\n")
-    example.HP["checkpoint_every"] = every
-    original(model, step, *rest)
+example.HP.update(checkpoint_every=1, steps=10**9)
+began = time.time()
+def report(*arguments, original=example.report):
+    global began
+    original(*arguments)
+    (example.RUN_DIR / "answer").write_text(f"{time.time()} {example.HP['checkpoint_every'] / (time.time() - began)}")
+    (example.RUN_DIR / "turn").read_text()
+    example.HP["checkpoint_every"], began = 400, time.time()
 example.report = report
 example.main()
 """
-# With no GPU at hand, this makes the check find a driver, pay for the real import, and then pass.
+# With no GPU at hand, this lets the real check find a driver, do its import, and pass whatever it saw.
 PRETEND_GPU = """
 import sys
 if sys.orig_argv[1:] and sys.orig_argv[1].endswith("probe.py"):
-    print("found the CUDA driver", flush=True)
-    import os, tensorflow
-    tensorflow.config.list_physical_devices("GPU")
-    os._exit(0)
+    import ctypes, os
+    load, leave = ctypes.CDLL.__init__, os._exit
+    ctypes.CDLL.__init__ = lambda self, name, *a, **k: load(self, None if name == "libcuda.so.1" else name, *a, **k)
+    os._exit = lambda status: leave(0)
 """
 
 
-def prepare(cleanup: ExitStack, gpus: int = 0, **training: Any) -> Rehearsal:
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-    source = shutil.copytree(example("digits"), folder / "src")
-    (source / "train.py").rename(source / "example.py")
-    (source / "train.py").write_text(TIMED)
-    (folder / "sitecustomize.py").write_text(PRETEND_GPU)
-    python = environments.python("tensorflow-2.17")
-    return Rehearsal(folder, python, cleanup, gpus, env={"PYTHONPATH": str(folder)}, **training)
+class Trainer:
+    """A started example that has done its first step."""
 
-
-def reports(run: Rehearsal) -> list[list[float]]:
-    """Time, step and process id of each."""
-    path = run.run_dir / "times"
-    return [list(map(float, line.split())) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
-
-
-def observe(run: Rehearsal, began: float, steady: bool) -> Figures:
-    while not (seen := reports(run)) or (steady and (len(seen) < 3 or seen[-1][0] - seen[1][0] < STEADY_SECONDS)):
-        time.sleep(0.1)
-    rate = {"rate": (seen[-1][1] - seen[1][1]) / (seen[-1][0] - seen[1][0])} if steady else {}
-    return {"first": seen[0][0] - began, **rate}
-
-
-def by_hand(steady: bool = True, **training: Any) -> Figures:
-    with ExitStack() as cleanup:
-        run = prepare(cleanup, **training)
+    def __init__(self, cleanup: ExitStack, *, by_hand: bool = False, gpus: int = 0, **training: Any) -> None:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        source = shutil.copytree(example("digits"), folder / "src")
+        (source / "train.py").rename(source / "example.py")
+        (source / "train.py").write_text(TIMED)
+        (folder / "sitecustomize.py").write_text(PRETEND_GPU)
+        python = environments.python("tensorflow-2.17")
+        self._run = run = Rehearsal(folder, python, cleanup, gpus, env={"PYTHONPATH": str(folder)}, **training)
         run.run_dir.mkdir(parents=True)
+        for name in ("answer", "turn"):
+            os.mkfifo(run.run_dir / name)
+        began = time.time()
+        if by_hand:
+            self._start_by_hand(source, cleanup)
+        else:
+            self._launchers = cleanup.enter_context(run.launched())
+        self.first_step = self._answer()[0] - began
+
+    def _start_by_hand(self, source: Path, cleanup: ExitStack) -> None:
+        run, container = self._run, self._run.containers[0]
         cluster: dict[str, list[str]] = {}
         for task in run.tasks:
             cluster.setdefault(spec.role(task), []).append(f"127.0.0.1:{run.ports[task]}")
-        container, began = run.containers[0], time.time()
         for task in run.tasks:
             config = {"cluster": cluster, "task": {"type": spec.role(task), "index": spec.index(task)}}
             own = {"TF_CONFIG": json.dumps(config), "TFEKS_ROLE": spec.role(task), "TFEKS_INDEX": str(spec.index(task))}
             process = subprocess.Popen(
                 [container.command[0], "train.py"],
-                cwd=container.workdir / "src",
+                cwd=source,
                 env=container.environment | own,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
             cleanup.enter_context(process)
             cleanup.callback(process.kill)
-        return observe(run, began, steady)
+
+    def _answer(self) -> list[float]:
+        """The time at which a round ended, and its steps a second."""
+        return [float(word) for word in (self._run.run_dir / "answer").read_text().split()]
+
+    def turn(self) -> Figures:
+        (self._run.run_dir / "turn").write_text("")
+        return {"rate": self._answer()[1]}
+
+    def recover(self) -> float:
+        killed = time.time()
+        self._launchers[0].children()[0].send_signal(signal.SIGKILL)  # pod 0's sidecar comes first
+        return self._answer()[0] - killed
 
 
-def launched(steady: bool = True, **training: Any) -> Figures:
+def start_up(*, recover: bool = False, **options: Any) -> Figures:
     with ExitStack() as cleanup:
-        run, began = prepare(cleanup, **training), time.time()
-        launchers = cleanup.enter_context(run.launched())
-        figures = observe(run, began, steady)
-        if steady:
-            chief, killed = reports(run)[-1][2], time.time()
-            launchers[0].children()[0].send_signal(signal.SIGKILL)  # pod 0's sidecar comes first
-            while not (resumed := [seen for seen in reports(run) if seen[2] != chief]):
-                time.sleep(0.1)
-            figures["recovery"] = resumed[0][0] - killed
-        return figures
+        trainer = Trainer(cleanup, **options)
+        return {"first": trainer.first_step, **({"recovery": trainer.recover()} if recover else {})}
+
+
+def throughput() -> None:
+    """A shared machine's speed drifts by more than the targets allow, so the sides take turns of about a second."""
+    sides: dict[str, dict[str, Any]] = {
+        "hand": {"by_hand": True},
+        "launcher": {},
+        "unbatched": {"by_hand": True, "hyperparameters": {"steps_per_call": 1}},
+    }
+    rates: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(SETS):
+        with ExitStack() as cleanup:
+            turns = {name: Trainer(cleanup, **options).turn for name, options in sides.items()}
+            for name, samples in interleave(TURNS + 1, **turns).items():
+                rates[name] += samples["rate"][1:]  # the first warms up
+    report("Steady throughput", rates["launcher"], rates["hand"], "steps/s", ">= 0.98")
+    report("The example's throughput", rates["hand"], rates["unbatched"], "steps/s", ">= 1.8")
 
 
 def main() -> None:
-    alone: dict[str, Any] = {"steady": False, "strategy": "all-reduce", "worker": {"replicas": 1}}
-    by_hand(steady=False)  # warms the file cache, and compiles TensorFlow's bytecode
+    start_up(by_hand=True)  # warms the file cache, and compiles TensorFlow's bytecode
+    throughput()
+    alone: dict[str, Any] = {"strategy": "all-reduce", "worker": {"replicas": 1}}
     got = interleave(
-        ROUNDS,
-        hand=by_hand,
-        launcher=launched,
-        unbatched=partial(by_hand, hyperparameters={"steps_per_call": 1}),
-        checked=partial(launched, steady=False, gpus=2),
-        alone_by_hand=partial(by_hand, **alone),
-        alone_checked=partial(launched, gpus=1, **alone),
+        STARTS,
+        four_by_hand=partial(start_up, by_hand=True),
+        four=partial(start_up, recover=True),
+        four_checked=partial(start_up, gpus=2),
+        one_by_hand=partial(start_up, by_hand=True, **alone),
+        one_checked=partial(start_up, gpus=1, **alone),
     )
-    hand, launcher = got["hand"], got["launcher"]
-    report("Steady throughput", launcher["rate"], hand["rate"], "steps/s", ">= 0.98")
-    report("Time to first step, no GPU check", launcher["first"], hand["first"], "s", "<= 1.10")
-    report(
-        "... with the check, one worker", got["alone_checked"]["first"], got["alone_by_hand"]["first"], "s", "<= 1.10"
-    )
-    report("... with the check, four tasks", got["checked"]["first"], hand["first"], "s", "<= 1.10")
-    report("The example's throughput", hand["rate"], got["unbatched"]["rate"], "steps/s", ">= 1.8")
-    report("Server killed, until the next step", launcher["recovery"], hand["first"], "s", "<= 1.2")
+    for title, ours, baseline in (
+        ("Time to first step, four tasks, no GPU check", "four", "four_by_hand"),
+        ("Time to first step, four tasks, with the check", "four_checked", "four_by_hand"),
+        ("Time to first step, one worker, with the check", "one_checked", "one_by_hand"),
+    ):
+        report(title, got[ours]["first"], got[baseline]["first"], "s", "<= 1.10")
+    report("Server killed, until the next step", got["four"]["recovery"], got["four_by_hand"]["first"], "s", "<= 1.2")
