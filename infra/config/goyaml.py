@@ -26,6 +26,11 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _TIMESTAMP = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:([Tt ])(\d\d?):(\d\d?):(\d\d?)(\.\d{1,9})?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
 )
+_SYNTAX_FIXES = {
+    "\t": "Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "There is a no-break space on this line or the one before: type a plain space.",
+    "```": "Remove the Markdown fence.",
+}
 _TOO_DEEP = f"is nested more than {limits.DEPTH} deep. Flatten it."
 _Keys = tuple[str, ...]
 
@@ -46,8 +51,9 @@ def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]
         line = error.problem_mark.line if error.problem_mark else 0
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
             raise refuse(f"{path.name}, line {line + 1}", _TOO_DEEP) from None
-        tabs = b"\t" in b"".join(content.splitlines()[line : line + 1])
-        fix = "Indent with spaces, not tabs." if tabs else "Check the indentation, colons and quotes there."
+        nearby = b"\n".join(content.splitlines()[max(line - 1, 0) : line + 1])
+        fixes = (fix for sign, fix in _SYNTAX_FIXES.items() if sign.encode() in nearby)
+        fix = next(fixes, "Check the indentation, colons and quotes there.")
         raise refuse(f"{path.name}, line {line + 1}", f"is not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError as error:
         raise refuse(path.name, f"is not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None

@@ -26,6 +26,8 @@ def read(local):
         (HEAD + "    name: a\n    name: b\n", r"line 5: training.name is a duplicate key"),
         (HEAD + "    name: a\n  training: {}\n", "duplicate key, with and without its prefix"),
         (HEAD + "\tname: a\n", "line 4: .* not tabs"),
+        (HEAD + "    name:\N{NO-BREAK SPACE}a\n    wait: true\n", "no-break space"),
+        (f"```yaml\n{HEAD}```\n", "Markdown fence"),
         (HEAD + "    name: a\n---\nconfig: {}\n", "second document"),
         (HEAD + "    name: !!python/object a\n", "has the tag"),
         (HEAD + "    name: &a [*a]\n", "no complete &a"),
