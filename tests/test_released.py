@@ -21,7 +21,7 @@ def released(local):
 
 
 def test_default_run_keeps_its_id():
-    assert [run.id for run in runs(parse({}, REPOSITORY, "us-west-2"))] == ["digits-c2dd49f8"]
+    assert [run.id for run in runs(parse({}, REPOSITORY, "us-west-2"))] == ["digits-6d665f93"]
 
 
 def test_released_project_keeps_its_run_id(released):

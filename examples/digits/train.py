@@ -109,7 +109,7 @@ def train(strategy: tf.distribute.Strategy, directory: Path, is_lead: bool) -> N
             break
 
     if is_lead and not (directory / "model").exists():
-        plain.export(str(directory / "model.partial"))  # tf.saved_model.load(path).serve(pixels) gives logits
+        plain.export(str(directory / "model.partial"))  # m = tf.saved_model.load(path); m.serve(pixels) gives logits
         (directory / "model.partial").rename(directory / "model")
     if not coordinator:  # a worker that left before the export would take the lead down with it
         strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None)

@@ -81,10 +81,9 @@ def _own_source() -> tuple[str, Path | None]:
 
     It is never the bare name: tfeks is on no public index, where a stranger could register it.
     """
-    try:
-        origin = json.loads(metadata.distribution("tfeks").read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        origin = {}
+    # In a checkout the build's own metadata, which has no origin, can come first.
+    origins = (found.read_text("direct_url.json") for found in metadata.distributions(name="tfeks"))
+    origin = json.loads(next(filter(None, origins), "{}"))
     if not origin:
         raise Failure("cannot tell where tfeks was installed from. Install it from a wheel's path or a git URL.")
     url, folder = origin["url"], f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""

@@ -12,7 +12,8 @@ from tests.tools import call
 SCORE = """
 import sys, numpy as np, tensorflow as tf
 rows = np.random.default_rng(0).permutation(np.loadtxt(sys.argv[2], delimiter=","))[:360]
-logits = tf.saved_model.load(sys.argv[1]).serve((rows[:, :64] / 16).astype("float32"))
+model = tf.saved_model.load(sys.argv[1])
+logits = model.serve((rows[:, :64] / 16).astype("float32"))
 print(np.mean(np.argmax(logits, axis=1) == rows[:, 64]))
 """
 
