@@ -123,5 +123,5 @@ class Deployment:
 
     def signal(self, index, container, number):
         """Signals the newest script in a container."""
-        processes = access.container_pids(self.namespace, self.pod(index), container)
+        processes = wait_for(lambda: access.container_pids(self.namespace, self.pod(index), container))
         os.kill([pid for pid, command in processes if "train.py" in command][-1], number)

@@ -179,7 +179,12 @@ def test_total_timeout_ends_the_run(local):
 
 
 def test_independent_workers_retry_alone_and_must_all_succeed(local):
-    local.configure("time.sleep(INDEX); sys.exit(INDEX == 1 and START == 1)", strategy="independent", backoffLimit=0)
+    script = """
+        while INDEX == 1 and not json.loads((RUN / "run.json").read_text())["finished"]:
+            time.sleep(0.05)
+        sys.exit(INDEX == 1 and START == 1)
+    """
+    local.configure(script, strategy="independent", backoffLimit=0)
     run = local.run_directory()
     assert (local.run().returncode, run.record["status"]) == (1, "failed")
     assert (local.run().returncode, run.record["status"]) == (0, "succeeded")
