@@ -81,6 +81,7 @@ class Trainer:
                 env=container.environment | own,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
+                start_new_session=True,  # as from a terminal each; Linux shares out the cores by session
             )
             cleanup.enter_context(process)
             cleanup.callback(process.kill)
