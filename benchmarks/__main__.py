@@ -1,10 +1,11 @@
 """python -m benchmarks NAME...: `local` and `cluster` each stand for several."""
 
-import importlib
+import subprocess
 import sys
 
 GROUPS = {"local": ["program", "memory", "training"], "cluster": ["shutdown", "transfer"]}
 
 for argument in sys.argv[1:]:
     for name in GROUPS.get(argument, [argument]):
-        importlib.import_module(f"benchmarks.{name}").main()
+        # A process each: a child's peak memory starts at its parent's, which an earlier benchmark would have raised.
+        subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)

@@ -19,7 +19,7 @@ from tests import environments
 from .launchers import Rehearsal
 from .measure import Figures, interleave, report
 
-STARTS = 9
+STARTS = 25
 SETS, TURNS = 4, 15  # for throughput: sets of processes, and turns of each
 # The example, with its first round cut to one step. After each round it answers on a pipe, and waits for its turn.
 TIMED = """

@@ -1,7 +1,4 @@
-"""Time and peak memory of `tfeks upload` and `tfeks fetch` for one 1 GiB file, on the test cluster.
-
-python -m tests.cluster.harness run -- python -m benchmarks.transfer
-"""
+"""Time and peak memory of `tfeks upload` and `tfeks fetch` for one 1 GiB file, on the test cluster."""
 
 import filecmp
 import json
@@ -60,7 +57,3 @@ def main() -> None:
             sys.exit("the fetched file differs from the uploaded one")
     if peak >= TARGET_MB:
         sys.exit("the memory target is missed")
-
-
-if __name__ == "__main__":
-    main()
