@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+TFEKS = [sys.executable, "-m", "infra.cli"]
 Figures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]  # by side, then by figure
 

@@ -7,10 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .measure import command, interleave, report
+from .measure import TFEKS, command, interleave, report
 
 ROUNDS = 7
-TFEKS = [sys.executable, "-m", "infra.cli"]
 # The SDKs load their modules lazily, so the baseline is exactly those that one run of the program has loaded.
 LIST_MODULES = """
 import sys, types

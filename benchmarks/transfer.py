@@ -6,16 +6,16 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
 from tests.cluster.harness import access
 
+from .measure import TFEKS, command
+
 MIB = 2**20
 SIZE_MIB = 1024
 TARGET_MB = 200
-TFEKS = [sys.executable, "-m", "infra.cli"]
 
 
 def make_project(folder: Path, name: str) -> None:
@@ -32,12 +32,8 @@ def make_project(folder: Path, name: str) -> None:
 
 def measure(folder: Path, *arguments: str) -> float:
     """Prints one command's figures, and returns its peak resident memory in MB."""
-    began = time.monotonic()
-    process = subprocess.Popen([*TFEKS, *arguments, "-C", folder], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds, megabytes = time.monotonic() - began, usage.ru_maxrss * 1024 / 1e6  # Linux counts in KiB
-    if status:
-        sys.exit(f"tfeks {arguments[0]} failed")
+    figures = command([*TFEKS, *arguments, "-C", folder])()
+    seconds, megabytes = figures["seconds"], figures["memory"]
     print(f"{arguments[0]:<6} 1 GiB: {seconds:.1f} s with the pod's start, {SIZE_MIB / seconds:.0f} MiB/s, ", end="")
     print(f"peak memory {megabytes:.0f} MB (target: under {TARGET_MB})", flush=True)
     return megabytes

@@ -121,7 +121,10 @@ class Deployment:
         path = f"/api/v1/namespaces/{self.namespace}/pods/{name}/eviction"
         self.kubectl("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
 
+    def processes(self, index, container):
+        """Waits, because a pod's status names a container only some time after it has started."""
+        return wait_for(lambda: access.container_pids(self.namespace, self.pod(index), container))
+
     def signal(self, index, container, number):
         """Signals the newest script in a container."""
-        processes = wait_for(lambda: access.container_pids(self.namespace, self.pod(index), container))
-        os.kill([pid for pid, command in processes if "train.py" in command][-1], number)
+        os.kill([pid for pid, command in self.processes(index, container) if "train.py" in command][-1], number)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.harness.access import GPUS, TENSORFLOW_IMAGE, container_pids
+from tests.cluster.harness.access import GPUS, TENSORFLOW_IMAGE
 from tests.support import SCRIPTS, wait_for, write_paced_example
 
 SMALL = {"requests": {"memory": "96Mi"}, "limits": {"memory": "96Mi"}}
@@ -39,6 +39,8 @@ def test_script_that_always_fails_ends_the_job_after_its_retries(deployment, fau
     assert any(reason in message and "last words" in message for message in messages)
     assert (run.record["status"], run.record["attempts"]) == ("failed", 3)
     assert run.log("chief-0").count("tfeks: attempt") == 3
+    # By the scripts' own count. A peer's failure can end one before it has noted its start.
+    assert 0 < max(len(run.starts(task)) for task in ("chief-0", "ps-0", "worker-0", "worker-1")) <= 3
     assert reason in run.record["reason"]
     assert "last words" in run.record["last_output"]
     assert not deployment.live_pods()
@@ -100,7 +102,7 @@ def test_kill_while_run_json_is_written_leaves_the_previous_one(deployment):
     partial = run.path / ".run.json.partial"
     os.mkfifo(partial)
     partial.chmod(0o666)
-    (launcher, _), *_ = wait_for(lambda: container_pids(deployment.namespace, deployment.pod(0), "worker"))
+    (launcher, _), *_ = deployment.processes(0, "worker")
     (run.path / "finish").touch()
     wait_for(lambda: any("partner" in path.read_text() for path in Path(f"/proc/{launcher}/task").glob("*/wchan")))
     os.kill(launcher, signal.SIGKILL)

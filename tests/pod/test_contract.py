@@ -166,8 +166,8 @@ def test_only_workers_see_a_gpu_and_each_its_own(local, tmp_path):
 def test_driver_without_a_working_framework_fails_even_a_script_that_ends_first(local, tmp_path):
     tools = framework(local, tmp_path, [])
     with (tools / "tensorflow.py").open("a") as file:  # its import outlasts the chief
-        file.write("import os, time\nwhile 'starts.chief-0' not in os.listdir(os.environ['TFEKS_RUN_DIR']): pass\n")
-        file.write("time.sleep(1)\n")
+        file.write("import os, time\nwhile 'starts.chief-0' not in os.listdir(os.environ['TFEKS_RUN_DIR']):\n")
+        file.write("    time.sleep(0.05)\ntime.sleep(1)\n")
     (tools / "sitecustomize.py").write_text("import ctypes\nctypes.CDLL = lambda name: None\n")  # the driver loads
     local.configure("pass", env={"PYTHONPATH": str(tools)})
     done, run = local.run(), local.run_directory()
