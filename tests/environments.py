@@ -1,21 +1,38 @@
 """The Python environments that tests train in. Run as a module, it installs the named ones, or all, ahead of time."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from tests.tools import python_with
+from infra.catalog import versions
+from infra.cli.local import environment
+from infra.config.models import Training
+from tests.tools import conda_bin, python_with
 
-REQUIREMENTS = {
-    "tensorflow-2.17": ("tensorflow==2.17.0",),
-    "tensorflow-newest": ("tensorflow",),
-    "torch": ("torch==2.13.0",),
+
+def _default() -> Path:
+    """The very environment that `tfeks run` builds for the default image."""
+    return environment.built(Training(), cuda=False)
+
+
+def _torch() -> Path:
+    """The default image's PyTorch. PyPI's build brings several GB of CUDA libraries."""
+    version = versions.PYTORCH_IMAGE.partition(":")[2].partition("-")[0]
+    return conda_bin(f"pytorch-cpu={version}", "python=3.11", "pip", "numpy", "lightning") / "python"
+
+
+BUILDERS: dict[str, Callable[[], Path]] = {
+    "default": _default,
+    "tensorflow-2.17": _default,
+    "tensorflow-newest": lambda: python_with("tensorflow"),
+    "torch": _torch,
 }
 
 
 def python(name: str) -> Path:
-    return python_with(*REQUIREMENTS[name])
+    return BUILDERS[name]()
 
 
 if __name__ == "__main__":
-    for each in sys.argv[1:] or REQUIREMENTS:
+    for each in sys.argv[1:] or BUILDERS:
         python(each)

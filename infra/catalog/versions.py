@@ -17,9 +17,12 @@ ADDONS = {
     "aws-mountpoint-s3-csi-driver": "v2.7.0-eksbuild.1",
 }
 
-# What a local environment pins beside a TensorFlow version: the Keras that was current when its image was built.
-# The newest Keras cannot save a model on the NumPy 1 that this TensorFlow needs.
-COMPANIONS = {"2.17.0": ("keras==3.4.1",)}
+# Before this release, Keras 3 does not reduce gradients under MultiWorkerMirroredStrategy: each worker trains alone.
+FIRST_SOUND_KERAS = "3.5.0"
+# What replaces the default image's Keras. The newest cannot save a model on the NumPy 1 that its TensorFlow needs.
+KERAS = "3.10.0"
+# The Keras in the official image of a TensorFlow version: the one that was current when the image was built.
+IMAGE_KERAS = {"2.17.0": "3.4.1"}
 
 # The Python versions that a TensorFlow release has wheels for, from that release on.
 TENSORFLOW_PYTHONS = {(2, 12): ">=3.9,<3.12", (2, 16): ">=3.9,<3.13", (2, 20): ">=3.10,<3.14"}

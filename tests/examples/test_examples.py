@@ -26,7 +26,7 @@ def train(local, environment):
     return run
 
 
-@pytest.mark.parametrize("environment", ["tensorflow-2.17", "tensorflow-newest"])
+@pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
 @pytest.mark.parametrize("strategy", ["parameter-server", "all-reduce"])
 def test_digits_trains_on_both_workers_and_exports_a_model_that_loads(local, strategy, environment):
     local.configure(strategy=strategy, hyperparameters={"steps": 1030})
@@ -45,7 +45,7 @@ def test_digits_trains_on_several_devices_in_one_worker(local):
     write_paced_example(local.source)
     shutil.copy(SCRIPTS / "two_devices.py", local.source / "train.py")
     local.configure(strategy="independent", worker={"replicas": 1})
-    run = train(local, "tensorflow-2.17")
+    run = train(local, "default")
     assert "2 replicas" in run.log("worker-0")
     assert run.metrics[-1]["accuracy"] >= 0.96
 
@@ -66,7 +66,7 @@ def test_digits_resumes_from_its_checkpoint_when_a_server_is_killed(local):
 def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):
     shutil.copytree(REPOSITORY / "examples/tfjob", local.directory / "examples/tfjob")
     shutil.copy(REPOSITORY / "examples/tfjob/Pulumi.dev.yaml", local.directory)
-    run = train(local, "tensorflow-2.17")
+    run = train(local, "default")
     assert float(re.search(r"held-out accuracy ([\d.]+)", run.log("worker-0"))[1]) >= 0.95
     installed = [path.name for path in local.data.glob(".tfeks/*/packages-*/lib/*/site-packages/*.dist-info")]
     assert [name for name in installed if name.startswith(("tensorflow", "tf_"))] == ["tf_keras-2.17.0.dist-info"]

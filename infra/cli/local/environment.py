@@ -37,10 +37,18 @@ def requirement(training: Training, *, cuda: bool) -> tuple[str, str]:
     return f"tensorflow{'[and-cuda]' if cuda else ''}=={version}", known[-1] if known else ">=3.9,<3.11"
 
 
+def _keras(image: str, framework: str) -> list[str]:
+    """The Keras that a pod of this image trains with, where that is known."""
+    if image == versions.TENSORFLOW_IMAGE:
+        return [f"keras=={versions.KERAS}"]
+    version = versions.IMAGE_KERAS.get(framework.partition("==")[2])
+    return [f"keras=={version}"] if version else []
+
+
 def built(training: Training, *, cuda: bool) -> Path:
     """Cached for all projects. An interrupted build is started over."""
     package, pythons = requirement(training, cuda=cuda)
-    packages = [package, *versions.COMPANIONS.get(package.partition("==")[2], ())]
+    packages = [package, *_keras(training.image, package)]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tfeks"
     root = cache / f"environment-{hashlib.sha256(str(packages).encode()).hexdigest()[:12]}"
     python = root / "bin/python"

@@ -11,6 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from infra.catalog import versions
 from tests.tools import cached, call, uv
 
 PYTHON_IMAGE = "tfeks.test/python:3"
@@ -29,13 +30,15 @@ TENSORFLOW_NAMES = (
 )
 DEBIAN, DEBIAN_PYTHON = "bookworm", "3.11"
 # TensorBoard 2.17 imports pkg_resources, which later setuptools dropped.
-TENSORFLOW = ("tensorflow==2.17.0", "setuptools<80")
+TENSORFLOW = ("tensorflow==2.17.0", f"keras=={versions.IMAGE_KERAS['2.17.0']}", "setuptools<80")
+# The cluster has no route out. In the TensorFlow image, a folder with these wheels stands in for the package index.
+WHEELS, WHEELHOUSE = (f"keras=={versions.KERAS}",), "usr/local/share/wheels"
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def image_store() -> Path:
     """A containerd root with every image unpacked."""
-    return cached("images", (DEBIAN, TENSORFLOW, PYTHON_NAMES, TENSORFLOW_NAMES, PATH), _build_store)
+    return cached("images", (DEBIAN, TENSORFLOW, WHEELS, PYTHON_NAMES, TENSORFLOW_NAMES, PATH), _build_store)
 
 
 def clone_store(target: Path) -> None:
@@ -60,7 +63,8 @@ def _build_store(store: Path) -> None:
         shutil.rmtree(python / "usr/local")
         (tensorflow / "usr/local").rename(python / "usr/local")
         _compile(python, "/usr/local/lib")
-        call("tar", "-C", python, "-cf", work / "tensorflow.tar", "usr/local")
+        (python / "etc/pip.conf").write_text(f"[global]\nno-index = true\nfind-links = /{WHEELHOUSE}\n")
+        call("tar", "-C", python, "-cf", work / "tensorflow.tar", "usr/local", "etc/pip.conf")
         _import(_archive(work), store)
 
 
@@ -77,6 +81,7 @@ def _debian(root: Path) -> None:
 def _tensorflow(root: Path) -> None:
     site = root / f"usr/local/lib/python{DEBIAN_PYTHON}/dist-packages"
     uv("pip", "install", "--target", site, "--python-version", DEBIAN_PYTHON, *TENSORFLOW)
+    uv("tool", "run", "pip", "download", "--no-deps", "--dest", root / WHEELHOUSE, *WHEELS)
     for unused in ("tensorflow/include", "clang"):
         shutil.rmtree(site / unused)
     scripts = (site / "bin").rename(root / "usr/local/bin")
