@@ -12,6 +12,8 @@ from tests.stack.mocks import REGION, run
 from tests.tools import ToolError
 
 NAMESPACE = f"eks-{uuid.uuid4().hex[:8]}"
+# Some of the objects are cluster-wide and have fixed names, so only one pytest worker may create them.
+pytestmark = pytest.mark.xdist_group("eks-objects")
 
 
 def listed(objects: list[dict]) -> str:
