@@ -39,7 +39,7 @@ def command(
     else:
         for each in found:
             if each.id not in watch.unfinished:
-                report.show(iter([report.outcome(each), *report.last_output(each)]))
+                report.show(iter([report.outcome(each), *report.warnings(each), *report.last_output(each)]))
     if watch.unfinished:
         raise Failure(f"{', '.join(watch.unfinished)} did not end within {timeout}, and will go on.")
     if any(each.state != "succeeded" for each in found):

@@ -188,6 +188,15 @@ def test_wait_sits_out_an_outage_and_ends_with_the_last_trial(laptop, cluster, m
     assert (code, out, err.count("Still trying")) == (0, "a succeeded.\nb succeeded.\n", 1)
 
 
+def test_wait_shows_the_warnings_of_a_success_without_starting_a_pod(laptop, cluster):
+    laptop.existing(kubeconfig(cluster.server_port))
+    end = {"terminated": {"exitCode": 0, "message": "succeeded\nno checkpoint was written\n"}}
+    labels = {RUN_LABEL: "a", "batch.kubernetes.io/controller-uid": "a"}
+    pod = {"metadata": {"labels": labels}, "status": {"phase": "Succeeded", "containerStatuses": [{"state": end}] * 2}}
+    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")], "/api/v1/namespaces/team/pods": [{"items": [pod]}]}
+    assert laptop.tfeks("wait") == (0, "a succeeded.\na: warning: no checkpoint was written.\n", "")
+
+
 def test_wait_gives_up_at_its_timeout(laptop, cluster):
     laptop.existing(kubeconfig(cluster.server_port))
     cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete", b=None)]}

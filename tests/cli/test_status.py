@@ -129,3 +129,12 @@ def test_data_names_another_folder(store, status, tmp_path):
 @pytest.mark.parametrize(("seconds", "shown"), [(-99, "0s"), (1800, "30m"), (7 * 3600, "7h"), (5 * 86400, "5d")])
 def test_age_has_one_unit(seconds, shown):
     assert age((datetime.now(timezone.utc) - timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")) == shown
+
+
+def test_warnings_and_the_commit_are_shown(store, status):
+    git = {"commit": "0123456789abcdef", "dirty": True}
+    store("a", warnings=["no checkpoint was written", 7], git=git)
+    assert "a: warning: no checkpoint was written." in status()
+    assert "no checkpoint was written" in status("a")
+    assert "0123456789abcdef, with uncommitted changes" in status("a")
+    assert [(run["warnings"], run["git"]) for run in status("--json")] == [(["no checkpoint was written"], git)]

@@ -48,7 +48,15 @@ def _pairs(values: Message, *, digits: int | None = None) -> str:
 
 def notes(run: RunStatus) -> list[str]:
     waits = [f"{count(each['pods'], 'pod')} waiting: {each['message']}" for each in run.waiting]
-    return [line(note, 900).removesuffix(".") + "." for note in (run.reason, *waits, run.problem) if note]
+    return [_sentence(note) for note in (run.reason, *waits, run.problem) if note]
+
+
+def warnings(run: RunStatus) -> list[str]:
+    return [f"{line(run.id)}: warning: {_sentence(text)}" for text in run.warnings]
+
+
+def _sentence(text: str) -> str:
+    return line(text, 900).removesuffix(".") + "."
 
 
 def _headline(run: RunStatus, ranking: Ranking | None) -> Message:
@@ -72,6 +80,7 @@ def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
     for row in zip(*filled, strict=True):
         yield "  ".join(row).rstrip()
     remarks = [f"{line(run.id)}: {note}" for run in runs for note in notes(run)]
+    remarks += [text for run in runs for text in warnings(run)]
     if ranking:
         remarks.insert(0, f"Ranked by {line(ranking.metric)}, {'lowest' if ranking.ascending else 'highest'} first.")
     if remarks:
@@ -84,13 +93,15 @@ def _padded(cells: list[str]) -> list[str]:
 
 
 def details(run: RunStatus) -> Iterator[str]:
-    hyperparameters = run.settings.get("hyperparameters")
+    hyperparameters, git = run.settings.get("hyperparameters"), run.git or {}
     rows = [
         ("Run", line(run.id) + (" (deployed)" if run.deployed else "")),
         ("State", _state(run)),
         *(("Why", note) for note in notes(run)),
+        *(("Warning", _sentence(text)) for text in run.warnings),
         ("Attempts", str(run.attempts or "")),
         ("Age", age(run.created)),
+        ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
         ("Trial", _pairs(run.trial)),
         ("Hyperparameters", _pairs(hyperparameters) if isinstance(hyperparameters, dict) else ""),
         ("Metrics", _pairs(run.metrics, digits=6)),

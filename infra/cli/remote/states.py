@@ -56,6 +56,8 @@ class RunStatus:
     last_output: str | None = None
     problem: str | None = None  # with its run.json
     rank: int | None = None
+    warnings: list[str] = field(default_factory=list)
+    git: Message | None = None  # commit, dirty
 
 
 def _typed(source: Message, key: str, kind: type[T]) -> T | None:
@@ -77,6 +79,8 @@ def status_of(run: str, stored: Message | None, deployed: Deployed | None) -> Ru
         settings=_typed(described, "settings", dict) or {},
         metrics=stored.get("metrics", {}),
         problem=stored.get("problem"),
+        warnings=[each for each in _typed(record, "warnings", list) or [] if isinstance(each, str)],
+        git=_typed(record, "git", dict),
     )
     if deployed:
         _from_job(status, record, deployed)
@@ -98,7 +102,9 @@ def _from_job(status: RunStatus, record: Message, deployed: Deployed) -> None:
         status.problem = None
     if deployed.verdict:
         status.state = _VERDICTS[deployed.verdict["type"]]
-        if status.state == "failed":
+        if status.state == "succeeded":
+            status.warnings = status.warnings or _warnings(deployed)
+        else:
             own = record if record.get("submission") == metadata["uid"] else {}  # not an earlier Job's
             reason, output = _failure(deployed)
             decided = own.get("status") == "failed" and not own.get("interrupted")
@@ -110,6 +116,13 @@ def _from_job(status: RunStatus, record: Message, deployed: Deployed) -> None:
         causes = Counter(_causes(deployed))
         status.state = "waiting" if causes else "running"
         status.waiting = [{"cause": cause.kind, "pods": pods, "message": cause.text} for cause, pods in causes.items()]
+
+
+def _warnings(deployed: Deployed) -> list[str]:
+    """On success the launcher's termination message is `succeeded`, then a line for each warning."""
+    states = [each.get("state", {}) for pod in deployed.pods for each in waiting.containers(pod)]
+    messages = [state.get("terminated", {}).get("message", "").splitlines() for state in states]
+    return list(dict.fromkeys(text for lines in messages if lines[:1] == ["succeeded"] for text in lines[1:] if text))
 
 
 def _causes(deployed: Deployed) -> list[waiting.Cause]:
