@@ -6,10 +6,9 @@ from typing import Any
 
 from ..catalog import versions
 from ..catalog.instances import instances
-from . import capacity, values
+from . import capacity, script_advice
 from .models import Config
-from .problems import Problem, nearest, show
-from .tree import leaves
+from .problems import Problem, nearest
 
 _BLACKWELL = ("B200", "RTX PRO Server 6000")
 
@@ -19,11 +18,7 @@ def warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
         yield from _cluster(config)
     if config.training.enabled:
         yield from _training(config)
-    for path, value in leaves(raw):
-        swept = path.startswith(("training.hyperparameters.", "training.sweep."))
-        if swept and isinstance(value, str) and values.loses_digits(value):
-            number = values.hyperparameter(value)
-            yield Problem(path, f"{show(value)} becomes the number {number}. To keep it as text, add a letter.")
+    yield from script_advice.warnings(config, raw)
 
 
 def _cluster(config: Config) -> Iterator[Problem]:

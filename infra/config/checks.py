@@ -2,11 +2,16 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from packaging.version import Version
+
+from ..catalog import versions
 from ..catalog.instances import instances
-from . import capacity, limits
+from ..pod.spec import COORDINATOR_PORT
+from . import capacity, commands, limits, requirements
 from .models import Config
 from .problems import Problem, show
 from .values import format_duration, format_millicores, format_size
@@ -18,6 +23,11 @@ _FIT = (
     *("training.enabled", "training.strategy", "training.sweep"),
     *("training.worker.replicas", "training.worker.gpus", "training.worker.resources.requests"),
     "training.parameterServer.resources.requests",
+)
+_TORCHRUN_ALONE = re.compile(
+    r"(?:torchrun|torch\.distributed\.run)(?:(?!\.py).)*? "
+    r"(--standalone|--nnodes[= ]1(?!\S)|--(?:rdzv[-_]endpoint|master[-_]addr)[= ](?:localhost|127\.0\.0\.1))",
+    re.DOTALL,
 )
 
 
@@ -166,13 +176,13 @@ def _script_inputs(config: Config) -> Iterator[Problem]:
             "training.sweep",
             f"{training.trials} combinations, but the limit is {limits.TRIALS}. Drop values.",
         )
-    commands = [training.command, training.worker.command, training.parameter_server.command]
     parts = {
         "hyperparameters": training.hyperparameters,
         "sweep": training.sweep,
         "env": training.env,
-        "command": [command or training.command for command in commands],
-        "requirements": config.requirements,
+        "command": training.role_commands,
+        "setup": training.setup,
+        "requirements": (config.requirements, config.constraints),
     }
     sizes = {key: len(json.dumps(value)) for key, value in parts.items()}
     if training.hyperparameter_flags:
@@ -181,6 +191,56 @@ def _script_inputs(config: Config) -> Iterator[Problem]:
         yield Problem(
             f"training.{max(sizes, key=lambda key: sizes[key])}",
             f"makes the run's settings larger than {limits.SETTINGS_BYTES >> 10} KiB. Move data into `source`.",
+        )
+
+
+@_reads("training.command", "training.shell", "training.strategy", "training.worker", "training.parameterServer")
+def _commands(config: Config) -> Iterator[Problem]:
+    training = config.training
+    keys = {training.worker.command: "worker.", training.parameter_server.command: "parameterServer."}
+    has_flags = training.hyperparameter_flags and (training.hyperparameters or training.sweep)
+    for command in dict.fromkeys(training.role_commands.values()):
+        key = f"training.{keys.get(command, '')}command"
+        try:
+            commands.with_flags(command, ["--flag"] if has_flags else [])
+        except ValueError as error:
+            yield Problem(key, f"{show(command)} {error}")
+        alone = _TORCHRUN_ALONE.search(" ".join(command))
+        if alone and training.strategy == "pytorch" and training.worker.replicas > 1:
+            yield Problem(
+                key,
+                f"has torchrun's {alone[1]}, which keeps the {training.worker.replicas} workers apart. "
+                "Remove it, since tfeks tells torchrun its peers, or set worker.replicas to 1.",
+            )
+
+
+@_reads("training.env", "training.strategy")
+def _master_port(config: Config) -> Iterator[Problem]:
+    for name in ("MASTER_PORT", "PET_MASTER_PORT") if config.training.strategy == "pytorch" else ():
+        port = config.training.env.get(name, "29500")
+        if not (port.isdecimal() and 1024 <= int(port) < 2**16 and int(port) != COORDINATOR_PORT):
+            yield Problem(f"training.env.{name}", f"{show(port)} is not a port that a task can open. Remove it.")
+
+
+@_reads("training.requirements", "training.strategy", "training.worker.gpus", "training.env")
+def _keras_reduces_gradients(config: Config) -> Iterator[Problem]:
+    allowed = requirements.specifier((*config.requirements, *config.constraints), "keras")
+    named = [each.version.removesuffix(".*") for each in allowed if each.operator != "==="]
+    versions_allowed = map(
+        Version, allowed.filter([*named, "3.4.1", versions.FIRST_SOUND_KERAS, versions.KERAS, "3.99"])
+    )
+    newest = max(versions_allowed, default=None)
+    legacy = config.training.env.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
+    if (
+        config.training.reduces_gradients
+        and not legacy
+        and newest
+        and Version("3") <= newest < Version(versions.FIRST_SOUND_KERAS)
+    ):
+        yield Problem(
+            "training.requirements",
+            f"keras{allowed} does not combine the workers' gradients, so each would train a model of its own. "
+            f"Use keras=={versions.KERAS}.",
         )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
 
-from . import values
+from . import commands, values
 
 
 def _camel(name: str) -> str:
@@ -56,7 +56,7 @@ Millicores = Annotated[int, BeforeValidator(values.millicores)]
 Bytes = Annotated[int, BeforeValidator(values.size)]
 Seconds = Annotated[int, BeforeValidator(values.duration)]
 Dollars = Annotated[float, BeforeValidator(values.dollars)]
-Command = Annotated[tuple[str, ...], BeforeValidator(values.command)]
+Command = Annotated[tuple[str, ...], BeforeValidator(commands.parse)]
 Cidr = Annotated[str, BeforeValidator(values.cidr)]
 Hyperparameter = Annotated[Any, BeforeValidator(values.hyperparameter)]
 OneOrMore = BeforeValidator(values.listed)

@@ -33,7 +33,9 @@ def load(directory: Path, stack: str | None = None, *, need_region: bool = True)
 
     found = stackfile.read(directory, stack)
     try:
-        config = from_pulumi(found.values, found.root, need_region=need_region and not found.partial)
+        config = from_pulumi(
+            found.values, found.root, need_region=need_region and not found.partial, project=found.project
+        )
     except ConfigError as error:
         unseen = {problem.path for problem in found.problems}
         raise ConfigError(*found.problems, *(p for p in error.problems if p.path not in unseen)) from None
@@ -53,7 +55,7 @@ def load_settings(directory: Path, stack: str | None = None) -> Config:
     from . import stackfile
 
     found = stackfile.read(directory, stack)
-    raw = _sections(found.values)
+    raw = _sections(found.values, found.project, [])
     tree.check_plain(raw)
     settings, problems = _settings(raw)
     if blocking := [p for p in (*found.problems, *problems) if p.path.startswith(("cluster", "storage"))]:
@@ -61,23 +63,53 @@ def load_settings(directory: Path, stack: str | None = None) -> Config:
     return Config(found.root, None, **dict(settings), code=None, requirements=(), warnings=())
 
 
-def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = True) -> Config:
+def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = True, project: str = "tfeks") -> Config:
     """`values` has Pulumi's full keys, such as `tfeks:training`. Maps may come as JSON text."""
-    return parse(_sections(values), root, values.get(REGION), need_region=need_region)
+    warnings: list[Problem] = []
+    config = parse(_sections(values, project, warnings), root, values.get(REGION), need_region=need_region)
+    return replace(config, warnings=(*warnings, *config.warnings))
 
 
-def _sections(values: Mapping[str, Any]) -> dict[str, Any]:
-    raw = {}
-    for key, value in values.items():
+def _sections(values: Mapping[str, Any], project: str, warnings: list[Problem]) -> dict[str, Any]:
+    """`pulumi config set` files a key under the project's name, so those keys count too, and over `tfeks:`."""
+    raw: dict[str, Any] = {}
+    for key in sorted(values, key=lambda key: not key.startswith(NAMESPACE)):
         namespace, _, name = key.partition(":")
-        if not key.startswith(NAMESPACE) and name in Settings.model_fields and _misspelt(namespace):
-            raise refuse(key, f"unknown key. Did you mean {NAMESPACE}{name}?")
         if key.startswith(NAMESPACE):
-            try:
-                raw[name] = json.loads(value) if isinstance(value, str) and value.lstrip()[:1] == "{" else value
-            except (ValueError, RecursionError):
-                raise refuse(name, "is text that is not usable JSON. Write it as a YAML map.") from None
+            raw[name] = _decoded(name, values[key])
+        elif namespace == project and name.partition(".")[0] in Settings.model_fields:
+            value = _decoded(name, values[key])
+            if is_ours(name, value):
+                raw[name] = _overlaid(raw.get(name), value, [name], warnings)
+            else:
+                warnings.append(Problem(key, f"has no key of {NAMESPACE}{name}, so tfeks leaves it to your program."))
+        elif name in Settings.model_fields and _misspelt(namespace):
+            raise refuse(key, f"unknown key. Did you mean {NAMESPACE}{name}?")
     return raw
+
+
+def is_ours(name: str, value: Any) -> bool:
+    """Whether a key under the project's name is tfeks's. The user's own program may have a `storage` too."""
+    section, _, dotted = name.partition(".")
+    if section not in Settings.model_fields:
+        return False
+    given = [dotted.partition(".")[0]] if dotted else value if isinstance(value, dict) else ()
+    return any(field.alias in given for field in _section_at([section]).model_fields.values())
+
+
+def _decoded(name: str, value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) and value.lstrip()[:1] == "{" else value
+    except (ValueError, RecursionError):
+        raise refuse(name, "is text that is not usable JSON. Write it as a YAML map.") from None
+
+
+def _overlaid(base: Any, top: Any, keys: list[str], warnings: list[Problem]) -> Any:
+    if isinstance(base, dict) and isinstance(top, dict):
+        return base | {key: _overlaid(base.get(key), top[key], [*keys, key], warnings) for key in top}
+    if base not in (None, "", top):
+        warnings.append(Problem(tree.join(keys), f"is set under both {NAMESPACE} and the project's name, which wins."))
+    return top
 
 
 def _misspelt(namespace: str) -> bool:
@@ -100,18 +132,27 @@ def parse(raw: dict[str, Any], root: Path, region: object = None, *, need_region
         problems.append(Problem(REGION, "is not set. Run `pulumi config set aws:region us-west-2`."))
 
     training, code = settings.training, None
-    lines: tuple[str, ...] = ()
+    needed = requirements.Requirements()
     if training.enabled:
         try:
             code = _code(training, root)
         except ConfigError as error:
             problems += error.problems
         try:
-            lines = requirements.resolve(training.requirements, [root, root / (training.source or ".")])
+            folder = root / os.path.expanduser(training.source or ".")
+            needed = requirements.resolve(training.requirements, root, folder, code)
         except ConfigError as error:
             problems += error.problems
 
-    config = Config(root, checked_region, **dict(settings), code=code, requirements=lines, warnings=())
+    config = Config(
+        root,
+        checked_region,
+        **dict(settings),
+        code=code,
+        requirements=needed.lines,
+        warnings=(),
+        constraints=needed.constraints,
+    )
     problems += checks.problems(config, broken)
     if problems:
         raise ConfigError(*problems)
@@ -122,7 +163,7 @@ def _code(training: Training, root: Path) -> source.Code | None:
     if training.source is False:
         return None
     if training.source is None:
-        return source.pack(source.example("pytorch" if training.strategy == "pytorch" else "digits"), None)
+        return source.pack_example(training.strategy if training.strategy in ("pytorch", "keras") else "digits")
     folder = root / os.path.expanduser(training.source)
     if not os.path.isdir(folder):
         raise refuse(source.KEY, f"{show(training.source)} is not a folder in {root}. Name the code's folder.")

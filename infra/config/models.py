@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..catalog import versions
+from . import commands, limits, values
 from . import fields as f
-from . import limits, values
 from .fields import Section
 from .problems import Problem
 from .source import Code
@@ -38,6 +38,13 @@ def _path_or_false(value: object) -> str | bool | None:
 
 def _lines_or_path(value: object) -> str | tuple[str, ...]:
     return tuple(map(values.text, value)) if isinstance(value, list | tuple) else values.text(value)
+
+
+def _flag_style(value: object) -> bool | str:
+    try:
+        return values.boolean(value)
+    except ValueError:
+        return values.one_of("argparse", "hydra", "true", "false")(value)
 
 
 class GpuNodes(Section):
@@ -154,14 +161,15 @@ def _secret_name(value: Any) -> Any:
 class Timeouts(Section):
     start: f.Seconds = _key("20m", "How long pods wait for a missing peer before the run fails.")
     stall: f.Seconds = _key("30m", "How long a run may show no progress before it is restarted.")
+    finish: f.Seconds = _key("10m", "The longest that other workers may go on after the lead.")
     total: f.Seconds = _key("24h", "The longest that a run may take.")
 
 
 class Training(Section):
     enabled: f.Flag = _key(True, "`false`: the cluster and the volume only.")
     name: f.RunName = _key("digits", "The first part of the run id.")
-    strategy: Annotated[str, _choice("parameter-server", "all-reduce", "independent", "pytorch")] = _key(
-        "parameter-server", "`parameter-server`, `all-reduce`, `independent` or `pytorch`."
+    strategy: Annotated[str, _choice("parameter-server", "keras", "all-reduce", "independent", "pytorch")] = _key(
+        "parameter-server", "`parameter-server`, `keras`, `all-reduce`, `independent` or `pytorch`."
     )
     given_image: f.Image | None = Field(
         default=None,
@@ -172,12 +180,16 @@ class Training(Section):
     source: Annotated[str | Literal[False] | None, BeforeValidator(_path_or_false)] = _key(
         None, "Folder with the code. Unset: the bundled example. `false`: the code is in the image."
     )
-    command: f.Command = _key(["python", "train.py"], "A list, or one shell-style string. No shell runs it.")
+    command: f.Command = _key(["python", "train.py"], "A list of words, or one string that is split into words.")
+    shell: f.Flag = _key(False, "`true`: the commands are text for `sh -e`.")
+    setup: f.Text | None = _key(None, "Text for `sh -e` that runs once, before any task, such as a download.")
     requirements: Annotated[tuple[str, ...] | str, BeforeValidator(_lines_or_path)] = _key(
         [], "A list of pip requirements, or the path of a requirements file."
     )
     hyperparameters: dict[f.Text, f.Hyperparameter] = _key({}, "Scalars, lists and maps for the script.")
-    hyperparameter_flags: f.Flag = _key(False, "Also append `--name=value` to the command.")
+    hyperparameter_flags: Annotated[bool | str, BeforeValidator(_flag_style)] = _key(
+        False, "Also append them to the command: `argparse`, `hydra`, or `true` for plain `--name=value`."
+    )
     env: dict[f.EnvName, f.Text] = _key({}, "Environment variables.")
     secret_env: dict[f.EnvName, f.Secret] = _key({}, "Environment variables from Pulumi secrets.")
     worker: Worker = _key({}, "")
@@ -191,6 +203,9 @@ class Training(Section):
     restart_policy: Annotated[str, _choice("Never", "OnFailure")] = _key(
         "Never", "`Never` or `OnFailure`. Only `Never` lets Kubernetes overlook evictions."
     )
+    success_policy: Annotated[str, _choice("Lead", "AllWorkers")] = _key(
+        "Lead", "`AllWorkers`: a worker that does not exit 0 after the lead is a failure, and not only a warning."
+    )
     timeouts: Timeouts = _key({}, "")
     wait: f.Flag = _key(False, "`pulumi up` waits for the run, and fails if it fails.")
     resume_from: f.RunId | None = _key(None, "Start from a copy of that run's checkpoints.")
@@ -198,6 +213,32 @@ class Training(Section):
         {}, "`NAME: [values]`: one run for each combination."
     )
     budget_usd: f.Dollars | None = _key(None, "Cap on the cost of the training nodes, all trials together.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _commands_for_the_shell(cls, data: Any) -> Any:
+        def wrapped(section: Any) -> Any:
+            command = section.get("command") if isinstance(section, dict) else None
+            return (
+                {**section, "command": commands.in_shell(command)} if command and isinstance(command, str) else section
+            )
+
+        if not isinstance(data, dict) or str(data.get("shell")).strip().lower() not in values.TRUE:
+            return data
+        return wrapped(data) | {key: wrapped(data[key]) for key in ("worker", "parameterServer") if key in data}
+
+    @property
+    def role_commands(self) -> dict[str, tuple[str, ...]]:
+        """Without the hyperparameter flags."""
+        own = {"worker": self.worker.command}
+        if self.servers:
+            own |= {"chief": None, "ps": self.parameter_server.command}
+        return {role: command or self.command for role, command in own.items()}
+
+    @property
+    def reduces_gradients(self) -> bool:
+        """Whether TensorFlow's replicas must combine their gradients."""
+        return self.strategy in ("all-reduce", "keras") or (bool(self.servers) and self.worker.gpus > 1)
 
     @property
     def image(self) -> str:
@@ -263,5 +304,6 @@ class Config:
     code: Code | None  # None: the code is in the image, or training is off
     requirements: tuple[str, ...]
     warnings: tuple[Problem, ...]
+    constraints: tuple[str, ...] = ()  # from the `-c` files of the requirements
     encrypted: frozenset[str] = frozenset()  # secretEnv names whose values only Pulumi can read
     partial: bool = False  # Pulumi ESC may add values that are not seen here

@@ -4,9 +4,11 @@ import gzip
 import hashlib
 import io
 import os
+import subprocess
 import tarfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +25,30 @@ _NEVER = GitIgnoreSpec.from_lines(
         *("__pycache__/", ".DS_Store", *_IGNORE_FILES),  # these would change the run id, but not the result
     ]
 )
-_Rules = list[tuple[Path, GitIgnoreSpec]]
+# What stands for a bundled example in run ids, so that an edit of a comment starts no run. Change an entry only when
+# the example would train something else. The first two are the hashes of the files as they were first released.
+_EXAMPLE_VERSIONS = {
+    "digits": "c9f9d22241510046245d9ff13ca022f784db27007ebbbedeb163f542b4da062a",
+    "pytorch": "cc6a6bb2fe0ea68a23da9fc2b0ee6d160bf6ee8ce9bed64ad4393429f60db4f1",
+    "keras": "keras-example-1",
+}
+_Rules = list[tuple[Path, GitIgnoreSpec]]  # by ignore file
 
 
 @dataclass(frozen=True)
 class Code:
-    digest: str
+    digest: str  # what run ids hash
+    content_hash: str
     paths: frozenset[str] = field(repr=False)
     archive: bytes = field(repr=False)  # tar.gz
+    git: dict[str, Any] | None = None  # the commit, and whether the folder differs from it
+    ignored_packages: tuple[tuple[str, str], ...] = ()  # each with the rule that leaves it out
+
+    @cached_property
+    def python_text(self) -> str:
+        with tarfile.open(fileobj=io.BytesIO(self.archive)) as files:
+            scripts = (files.extractfile(each) for each in files if each.isfile() and each.name.endswith(".py"))
+            return "\n".join(script.read().decode(errors="replace") for script in scripts if script)
 
 
 def example(name: str) -> Path:
@@ -40,16 +58,33 @@ def example(name: str) -> Path:
     return installed if installed.is_dir() else package.parent / "examples" / name
 
 
+def pack_example(name: str) -> Code:
+    return replace(pack(example(name), None), digest=_EXAMPLE_VERSIONS[name])
+
+
 def pack(folder: Path, project: Path | None) -> Code:
     """Archives `folder`. With a `project`, the ignore files between the two count as well."""
     folder = folder.resolve()
     try:
-        files = sorted(_walk_bounded(folder, _inherited(folder, project) if project else []))
+        packages: list[tuple[Path, str]] = []
+        files = sorted(_walk_bounded(folder, _inherited(folder, project) if project else [], packages))
         if not files:
             raise refuse(KEY, f"{folder} has no file that is not ignored. Check .gitignore and .tfeksignore.")
-        return _archive(folder, files)
+        ignored = tuple(sorted((path.relative_to(folder).as_posix(), rule) for path, rule in packages))
+        return replace(_archive(folder, files), git=_git(folder) if project else None, ignored_packages=ignored)
     except OSError as error:
         raise refuse(KEY, f"cannot read {error.filename}: {error.strerror}.") from None
+
+
+def _git(folder: Path) -> dict[str, Any] | None:
+    """None outside a repository, before its first commit, and without git."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--", "."]
+    try:
+        lines = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout.splitlines()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    commit = lines[0].split()[-1].decode()
+    return None if commit == "(initial)" else {"commit": commit, "dirty": not lines[-1].startswith(b"#")}
 
 
 def _rules_in(directory: Path) -> _Rules:
@@ -58,7 +93,7 @@ def _rules_in(directory: Path) -> _Rules:
         if path.is_file():
             try:
                 lines = path.read_text(encoding="utf-8-sig").splitlines()
-                rules.append((directory, GitIgnoreSpec.from_lines(lines)))
+                rules.append((path, GitIgnoreSpec.from_lines(lines)))
             except ValueError as error:
                 raise refuse(KEY, f"cannot use {path}: {error}") from None
     return rules
@@ -68,33 +103,39 @@ def _inherited(folder: Path, project: Path) -> _Rules:
     top = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), project.resolve())
     parents = [path for path in reversed(folder.parents) if path.is_relative_to(top)]
     # A rule against the folder itself is overruled by the user's naming that folder.
-    return [rule for path in parents for rule in _rules_in(path) if not _ignored(folder, True, [rule])]
+    return [rule for path in parents for rule in _rules_in(path) if not _ignoring(folder, True, [rule])]
 
 
-def _ignored(path: Path, is_directory: bool, rules: _Rules) -> bool:
-    for base, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * is_directory).include
-        if verdict is not None:
-            return verdict
-    return False
+def _ignoring(path: Path, is_directory: bool, rules: _Rules) -> str | None:
+    """The rule that leaves `path` out, and its file."""
+    for file, spec in reversed(rules):
+        found = spec.check_file(path.relative_to(file.parent).as_posix() + "/" * is_directory)
+        if found.index is not None:
+            return f"`{getattr(spec.patterns[found.index], 'pattern', '')}` in {file}" if found.include else None
+    return None
 
 
-def _walk(directory: Path, rules: _Rules) -> Iterator[Path]:
+def _walk(directory: Path, rules: _Rules, ignored_packages: list[tuple[Path, str]]) -> Iterator[Path]:
     rules = rules + _rules_in(directory)
     for path in directory.iterdir():
         is_directory = path.is_dir() and not path.is_symlink()
-        if _NEVER.match_file(path.name + "/" * is_directory) or _ignored(path, is_directory, rules):
+        if _NEVER.match_file(path.name + "/" * is_directory):
+            continue
+        if rule := _ignoring(path, is_directory, rules):
+            in_package = (directory / "__init__.py").exists()
+            if rule.endswith(".gitignore") and any(path.glob("*.py" if in_package else "__init__.py")):
+                ignored_packages.append((path, rule))
             continue
         if (path / "pyvenv.cfg").exists() or (path / "conda-meta").is_dir():
             continue
         if is_directory:
-            yield from _walk(path, rules)
+            yield from _walk(path, rules, ignored_packages)
         elif path.is_symlink() or path.is_file():
             yield path
 
 
-def _walk_bounded(folder: Path, rules: _Rules) -> Iterator[str]:
-    for count, path in enumerate(_walk(folder, rules)):
+def _walk_bounded(folder: Path, rules: _Rules, ignored_packages: list[tuple[Path, str]]) -> Iterator[str]:
+    for count, path in enumerate(_walk(folder, rules, ignored_packages)):
         name = path.relative_to(folder).as_posix()
         if count == limits.SOURCE_FILES:
             raise refuse(KEY, f"more than {count} files, such as {name}. List data folders in .tfeksignore.")
@@ -124,7 +165,7 @@ def _archive(folder: Path, files: list[str]) -> Code:
                 file.seek(0)
                 while block := file.read(1 << 20):
                     digest.update(block)
-    return Code(digest.hexdigest(), frozenset(files), output.getvalue())
+    return Code(digest.hexdigest(), digest.hexdigest(), frozenset(files), output.getvalue())
 
 
 def _link_target(folder: Path, name: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import goyaml, tree
+from .loading import is_ours
 from .problems import Problem, nearest, refuse
 
 _STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
@@ -26,6 +27,7 @@ class Stack:
 @dataclass
 class Found:
     root: Path
+    project: str
     values: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -80,7 +82,7 @@ def read(directory: Path, stack: str | None) -> Found:
         raise refuse(name, f"not found in {located.file.parent} (stack files there: {others}). Use -s STACK.")
     document, warnings = goyaml.read(located.file)
     document = _map(document, name)
-    found = Found(located.root, warnings=located.warnings + warnings)
+    found = Found(located.root, project, warnings=located.warnings + warnings)
     for key in document:
         if key not in _STACK_KEYS:
             match = nearest(key, _STACK_KEYS)
@@ -90,7 +92,10 @@ def read(directory: Path, stack: str | None) -> Found:
         full = _qualified(key, project)
         if full in found.values:
             found.problems.append(Problem(full, "is a duplicate key, with and without its prefix. Keep one."))
-        found.values[full] = _visible(value, (full.removeprefix("tfeks:"),), found) if _ours(full) else value
+        namespace, _, section = full.partition(":")
+        if namespace == "tfeks" or (namespace == project and is_ours(section, value)):
+            value = _visible(value, (section,), found)
+        found.values[full] = _visible(value, (full,), found) if full == "aws:region" else value
     for key, declared in _map(located.project.get("config"), "Pulumi.yaml: config").items():
         _apply_default(found.values, _qualified(key, project), declared)
     if document.get("environment"):
@@ -108,10 +113,6 @@ def _map(value: Any, where: str) -> dict[str, Any]:
 
 def _qualified(key: str, project: str) -> str:
     return key.replace(":config:", ":", 1) if ":" in key else f"{project}:{key}"
-
-
-def _ours(key: str) -> bool:
-    return key.startswith("tfeks:") or key == "aws:region"
 
 
 def _apply_default(values: dict[str, Any], key: str, declared: Any) -> None:

@@ -4,18 +4,17 @@ import ipaddress
 import json
 import math
 import re
-import shlex
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from .problems import nearest
 
+TRUE = ("true", "yes", "on")
 _DECIMAL = r"(?:[0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.([0-9]{1,99}))?(?:[eE][-+]?[0-9]{1,3})?")
 _BYTES = {"Ti": 2**40, "T": 10**12, "Gi": 2**30, "G": 10**9, "Mi": 2**20, "M": 10**6, "Ki": 2**10, "k": 1000}
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
 
 
 def text(value: object) -> str:
@@ -68,9 +67,9 @@ def integer(low: int, high: int) -> Callable[[object], int]:
 
 def boolean(value: object) -> bool:
     word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "false", "no", "off"):
+    if word not in (*TRUE, "false", "no", "off"):
         raise ValueError("is neither true nor false.")
-    return word in ("true", "yes", "on")
+    return word in TRUE
 
 
 def dollars(value: object) -> float:
@@ -145,23 +144,6 @@ def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def command(value: object) -> tuple[str, ...]:
-    if isinstance(value, str):
-        try:
-            words = shlex.split(text(value).replace("\\\n", ""))
-        except ValueError as error:
-            raise ValueError(f"cannot be split into words ({error}). Write it as a list.") from None
-        if _SHELL_OPERATORS.intersection(words) & set(value.split()):
-            raise ValueError('has a shell operator, but no shell runs it. Write [sh, -c, "..."].')
-    elif isinstance(value, list | tuple):
-        words = [text(word) for word in value]
-    else:
-        words = []
-    if not words or not words[0]:
-        raise ValueError("names no program. Write it like [python, train.py].")
-    return tuple(words)
-
-
 def hyperparameter(value: Any) -> Any:
     """One form for the spellings of a value: `pulumi config set` quotes 0.001, and Pulumi turns 3.0 into 3."""
     if isinstance(value, dict):
@@ -173,15 +155,6 @@ def hyperparameter(value: Any) -> Any:
     if isinstance(value, str) and _JSON_NUMBER.fullmatch(value) and math.isfinite(float(value)):
         value = json.loads(value)
     return _whole(value)
-
-
-def loses_digits(value: str) -> bool:
-    """Whether reading this text as a number changes how it reads, as with "1.10"."""
-    match = _JSON_NUMBER.fullmatch(value)
-    number = hyperparameter(value)
-    if not match or isinstance(number, str):
-        return False
-    return (match[1] or "").endswith("0") or Decimal(value) != Decimal(repr(number))
 
 
 def _whole(value: Any) -> Any:

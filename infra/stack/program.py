@@ -27,7 +27,7 @@ def load_config(root: Path) -> Config:
     # pulumi.Config cannot list keys, and so cannot show a misspelt one.
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     with history.refusing():
-        config = from_pulumi(values, root.resolve())
+        config = from_pulumi(values, root.resolve(), project=pulumi.get_project())
     for warning in config.warnings:
         pulumi.log.warn(str(warning))
     return config

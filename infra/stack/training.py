@@ -72,7 +72,11 @@ class Training(pulumi.ComponentResource):
         needs: Sequence[pulumi.Resource],
         replaced_with: Sequence[pulumi.Resource],
     ) -> pulumi.Resource:
-        supporting = [self._submit(item, namespace) for item in objects.supporting]
+        supporting = [
+            # The first commit that had this code stands, or every later one would show as a change.
+            self._submit(item, namespace, ignore_changes=["data"] if item is objects.origin else None)
+            for item in objects.supporting
+        ]
         limit = f"{objects.job['spec']['activeDeadlineSeconds'] + _GRACE_SECONDS}s"
         return self._submit(
             objects.job,

@@ -16,13 +16,14 @@ class RunObjects:
     run: Run
     hyperparameters: Manifest
     launch: Manifest
+    origin: Manifest
     service: Manifest
     network_policy: Manifest
     job: Manifest
 
     @property
     def supporting(self) -> list[Manifest]:
-        return [self.hyperparameters, self.launch, self.service, self.network_policy]
+        return [self.hyperparameters, self.launch, self.origin, self.service, self.network_policy]
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,10 @@ def build(config: Config) -> Workload:
     def objects(run: Run) -> RunObjects:
         hyperparameters, launch = files.hyperparameters(config, run), files.launch(config, run)
         folders = {layout.LAUNCHER: [launcher], layout.CONFIG: [hyperparameters, launch], layout.CODE: code}
+        origin = files.origin(config, run)
+        folders[layout.ORIGIN] = [origin]
         service, policy = job.service(config, run), job.network_policy(config, run)
-        return RunObjects(run, hyperparameters, launch, service, policy, job.job(config, plan, run, folders))
+        return RunObjects(run, hyperparameters, launch, origin, service, policy, job.job(config, plan, run, folders))
 
     return Workload(
         namespace=namespace_objects(config),

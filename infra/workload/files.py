@@ -6,16 +6,18 @@ Each is named for its content. A change therefore replaces the Job, and never al
 import base64
 import json
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
-from ..config import Config
+from ..catalog import versions
+from ..config import Config, requirements
 from ..pod import layout
 from .common import RUN_LABEL, Manifest, manifest
 from .identity import Run, digest, sweep_id
 
 # In base64 this still fits the 256 KiB annotation that `kubectl apply` adds.
 CHUNK_BYTES = 192_000
+FOLDER_MARK = "--"  # a ConfigMap's key cannot hold a slash
 
 
 def _config_map(config: Config, name: str, run: Run | None = None, **content: dict[str, str]) -> Manifest:
@@ -25,12 +27,15 @@ def _config_map(config: Config, name: str, run: Run | None = None, **content: di
 
 @cache
 def launcher_source() -> dict[str, str]:
-    files = sorted(resources.files("infra.pod").iterdir(), key=lambda file: file.name)
-    return {file.name: file.read_text(encoding="utf-8") for file in files if file.name.endswith(".py")}
+    """By path within the launcher's folder."""
+    folder = Path(layout.__file__).parent
+    files = sorted([*folder.glob("*.py"), *folder.glob("site/**/*.py")])
+    return {file.relative_to(folder).as_posix(): file.read_text(encoding="utf-8") for file in files}
 
 
 def launcher(config: Config) -> Manifest:
-    return _config_map(config, f"launcher-{digest(launcher_source())}", data=dict(launcher_source()))
+    data = {path.replace("/", FOLDER_MARK): text for path, text in launcher_source().items()}
+    return _config_map(config, f"launcher-{digest(data)}", data=data)
 
 
 def code(config: Config) -> list[Manifest]:
@@ -40,7 +45,7 @@ def code(config: Config) -> list[Manifest]:
     return [
         _config_map(
             config,
-            f"code-{config.code.digest[:12]}-{number}",
+            f"code-{config.code.content_hash[:12]}-{number}",
             binaryData={f"{number:03}": base64.b64encode(archive[start : start + CHUNK_BYTES]).decode()},
         )
         for number, start in enumerate(range(0, len(archive), CHUNK_BYTES))
@@ -57,6 +62,20 @@ def hyperparameters(config: Config, run: Run) -> Manifest:
     return _config_map(config, f"{run.id}-hyperparameters", run, data=data)
 
 
+def origin(config: Config, run: Run) -> Manifest:
+    """Where the run came from. It keeps its name, because a new commit with the same code must restart nothing."""
+    data = {layout.ORIGIN_FILE: json.dumps({"git": config.code.git if config.code else None})}
+    return manifest("v1", "ConfigMap", f"{run.id}-origin", config.cluster.namespace, {RUN_LABEL: run.id}, data=data)
+
+
+def _keras_upgrade(config: Config) -> str | None:
+    """The default image's Keras does not reduce gradients. The image is part of run ids, so it stays."""
+    lines = (*config.requirements, *config.constraints)
+    if config.training.image.removeprefix("docker.io/") != versions.TENSORFLOW_IMAGE or "--hash" in str(lines):
+        return None
+    return f"keras=={versions.KERAS}" if versions.KERAS in requirements.specifier(lines, "keras") else None
+
+
 def launch(config: Config, run: Run) -> Manifest:
     training = config.training
     content: dict[str, Any] = {
@@ -71,6 +90,11 @@ def launch(config: Config, run: Run) -> Manifest:
         "start_timeout": training.timeouts.start,
         "stall_timeout": training.timeouts.stall,
         "total_timeout": training.timeouts.total,
+        "finish_timeout": training.timeouts.finish,
+        "success_policy": training.success_policy,
+        "reduces_gradients": training.reduces_gradients,
+        "first_sound_keras": versions.FIRST_SOUND_KERAS,
+        "keras_upgrade": _keras_upgrade(config),
         "secrets": sorted(training.secret_env),
     }
     # The budget is in the name so that raising it replaces, and so resumes, a Job that it has stopped.

@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..config import Config
+from ..config import Config, commands
 from ..pod.layout import DATA
 
 
@@ -43,22 +43,17 @@ def sweep_id(config: Config) -> str:
 def _run(config: Config, trial: dict[str, Any]) -> Run:
     training = config.training
     hyperparameters = dict(sorted((training.hyperparameters | trial).items()))
-    flags = [_flag(*item) for item in hyperparameters.items()] if training.hyperparameter_flags else []
-    commands = {"worker": training.worker.command}
-    if training.servers:
-        commands |= {"chief": None, "ps": training.parameter_server.command}
+    flags = commands.flags(hyperparameters, training.hyperparameter_flags)
     settings = {
         "code": config.code.digest if config.code else None,
         "image": training.image,
-        "commands": {role: [*(command or training.command), *flags] for role, command in commands.items()},
+        "commands": {role: commands.with_flags(command, flags) for role, command in training.role_commands.items()},
         "requirements": list(config.requirements),
         "hyperparameters": hyperparameters,
         "env": dict(sorted(training.env.items())),
         "strategy": training.strategy,
         "resumeFrom": training.resume_from,
     }
+    later = {"setup": training.setup, "constraints": list(config.constraints)}
+    settings |= {key: value for key, value in later.items() if value}  # only when set, so that older ids stay
     return Run(f"{training.name}-{digest(settings)}", trial, settings)
-
-
-def _flag(name: str, value: Any) -> str:
-    return f"--{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"

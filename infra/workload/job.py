@@ -23,6 +23,7 @@ from .common import (
     restricted_container,
     restricted_pod,
 )
+from .files import FOLDER_MARK
 from .identity import Run
 from .namespace import SECRET
 
@@ -116,7 +117,7 @@ def _volumes(config: Config, files: dict[str, list[Manifest]]) -> tuple[list[Man
     for path, config_maps in files.items():
         if config_maps:
             name = path.rpartition("/")[2]
-            parts = [{"configMap": {"name": item["metadata"]["name"]}} for item in config_maps]
+            parts = [_projection(item) for item in config_maps]
             sources.append({"name": name, "projected": {"sources": parts}})
             mounts.append(mount(name, path, read_only=True))
     for name, url in sorted(config.storage.datasets.items()):
@@ -124,6 +125,12 @@ def _volumes(config: Config, files: dict[str, list[Manifest]]) -> tuple[list[Man
         sources.append({"name": claim, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}})
         mounts.append(mount(claim, f"{layout.DATASETS}/{name}", read_only=True))
     return sources, mounts
+
+
+def _projection(config_map: Manifest) -> Manifest:
+    items = [{"key": key, "path": key.replace(FOLDER_MARK, "/")} for key in config_map.get("data", ())]
+    nested = any(item["key"] != item["path"] for item in items)
+    return {"configMap": {"name": config_map["metadata"]["name"], **({"items": items} if nested else {})}}
 
 
 def _container(
@@ -152,6 +159,7 @@ def _environment(config: Config, run: Run, gpus: int) -> list[Manifest]:
     training = config.training
     plain = {
         "TFEKS_RUN_DIR": run.directory,
+        "TFEKS_RUN_ID": run.id,
         "TFEKS_DATA_DIR": layout.DATA,
         "TFEKS_DATASETS_DIR": layout.DATASETS,
         "TFEKS_HYPERPARAMETERS": f"{layout.CONFIG}/{layout.HYPERPARAMETERS_FILE}",

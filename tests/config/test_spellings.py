@@ -44,8 +44,18 @@ def test_hyperparameter_that_is_no_json_number_stays_text(text):
     assert config(**hyperparameter(text)).training.hyperparameters == {"x": text}
 
 
-@pytest.mark.parametrize(("text", "warned"), [("1.10", True), ("0.1234567890123456789", True), ("1e-3", False)])
-def test_lost_digits_are_warned_of(text, warned):
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        ("1.10", True),
+        ("0.1234567890123456789", True),
+        ("1e-3", True),
+        ("1234e56", True),
+        ("0.001", False),
+        ("7", False),
+    ],
+)
+def test_quoted_number_that_arrives_spelt_differently_is_warned_of(text, warned):
     assert [w.path for w in config(**hyperparameter(text)).warnings] == ["training.hyperparameters.x"] * warned
 
 

@@ -27,6 +27,8 @@ def test_each_thing_that_decides_the_result_changes_the_id():
         {"hyperparameters": {"a": 1}, "hyperparameterFlags": True},
         {"env": {"A": "1"}},
         {"strategy": "all-reduce"},
+        {"setup": "true"},
+        {"command": "python train.py", "shell": True},
         {"resumeFrom": "digits-00000000"},
     ]
     assert len({run_id(**change) for change in changes}) == len(changes)
@@ -39,7 +41,7 @@ def test_each_thing_that_decides_the_result_changes_the_id():
         {"parameterServer": {"replicas": 2}},
         {"backoffLimit": 0, "restartPolicy": "OnFailure", "timeouts": {"total": "1h"}, "budgetUsd": 5},
         {"secretEnv": {"TOKEN": "x"}, "wait": True, "nodeSelector": {"a": "b"}},
-        {"source": "examples/digits"},
+        {"successPolicy": "AllWorkers", "shell": False, "setup": ""},
     ],
 )
 def test_anything_else_keeps_the_id(change):
