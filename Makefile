@@ -31,7 +31,7 @@ test: lint
 # Needs Linux, root and micromamba. The cluster has no route out, so environments are installed first.
 test-cluster: .venv/.installed-dev
 	$(HARNESS) true
-	$(BIN)/python -m tests.environments tensorflow-2.17
+	$(BIN)/python -m tests.environments default
 	$(BIN)/pytest --numprocesses=2 tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
 

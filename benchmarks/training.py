@@ -55,7 +55,7 @@ class Trainer:
         (source / "train.py").rename(source / "example.py")
         (source / "train.py").write_text(TIMED)
         (folder / "sitecustomize.py").write_text(PRETEND_GPU)
-        python = environments.python("tensorflow-2.17")
+        python = environments.python("default")
         self._run = run = Rehearsal(folder, python, cleanup, gpus, env={"PYTHONPATH": str(folder)}, **training)
         run.run_dir.mkdir(parents=True)
         for name in ("answer", "turn"):

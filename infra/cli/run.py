@@ -123,10 +123,12 @@ def _report(run_id: str, run_dir: Path, failure: str | None) -> None:
         say(f"The last output:\n{output}")
     print(f"{run_id} succeeded." if failure is None else f"{run_id} failed: {reason}")
     lines = {"metrics": _last_line(run_dir / "metrics.jsonl")}
-    lines |= {name: str(run_dir / name) for name in ("model", "logs") if (run_dir / name).exists()}
+    lines |= {name: str(run_dir / name) for name in ("model", "outputs", "logs") if (run_dir / name).exists()}
     for name, value in lines.items():
         if value:
             print(f"  {name + ':':9}{value}", flush=True)
+    for warning in _state(run_dir).get("warnings", ()):
+        say(f"warning: {warning}", "yellow")
 
 
 def _last_line(path: Path) -> str:

@@ -7,8 +7,11 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+from .variables import SHELLS
 
 MARK = "TFEKS_MARK"  # inherited by descendants, which torchrun and daemons move out of the process group
 _waited_for: set[int] = set()
@@ -44,6 +47,19 @@ class Child:
         _waited_for.discard(self._process.pid)
         return status
 
+    def wait_and_copy(self, copy: Callable[[int], None]) -> int:
+        """`copy` reads the output. What the process left running is killed, as it would hold the pipe open."""
+        copier = threading.Thread(target=copy, args=(self.output.fileno(),), daemon=True)
+        copier.start()
+        status = self.wait()
+        self.kill()
+        copier.join(2)
+        return status
+
+    def pids(self) -> list[int]:
+        """The process and its descendants. Empty on macOS."""
+        return _marked(self._mark)
+
     def kill_after(self, seconds: float) -> None:
         def expire() -> None:
             if self.status is None:
@@ -56,6 +72,30 @@ class Child:
     def signal(self, number: int, *, group: bool = True) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
             (os.killpg if group else os.kill)(self._process.pid, number)
+
+    def terminate(self) -> None:
+        """Sends SIGTERM from the top down, through shells. A script's own helpers get it only once it has exited,
+        because its last checkpoint may need them, as with PyTorch's data loaders.
+        """
+
+        def descend() -> None:
+            while waiting:
+                alive = {pid: found for pid in first if (found := _name_and_parent(pid))}
+                for pid in sorted(waiting):
+                    name, parent = alive.get(pid, ("", 0))
+                    if parent not in alive or alive[parent][0] in SHELLS:
+                        waiting.remove(pid)
+                        if name not in ("", "tee"):  # without its `tee` a script would die of a broken pipe
+                            with suppress(ProcessLookupError, PermissionError):
+                                os.kill(pid, signal.SIGTERM)
+                time.sleep(0.05)
+
+        first = self.pids()
+        waiting = set(first)
+        if self._process.pid in waiting:
+            threading.Thread(target=descend, daemon=True).start()
+        else:
+            self.signal(signal.SIGTERM)
 
     def kill(self) -> None:
         """Returns when the descendants have died too, and so have let go of their ports and GPUs."""
@@ -75,6 +115,16 @@ def _marked(mark: str) -> list[int]:
             if needle in (path / "environ").read_bytes():
                 found.append(int(path.name))
     return found
+
+
+def _name_and_parent(pid: int) -> tuple[str, int] | None:
+    """None once the process has ended. The name is its executable's, which for a shell script is the shell's."""
+    try:
+        parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
+        name = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+    except (OSError, IndexError):
+        return None
+    return "sh" if name == "busybox" else name, int(parent)
 
 
 def reap_orphans() -> None:

@@ -5,26 +5,27 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
+from . import connections
+from .ending import Ending
 from .gang import Gang
 from .output import say
 from .progress import StallWatch, fingerprint
 from .record import Fatal, Record
+from .setback import Setback
 from .spec import Spec, index
-from .task import Exit
 
 MAX_RESTARTS = 50  # after losses, in one submission
 # A process that fails because its peer died can report first. This is the head start that the cause gets.
 _SETTLE_SECONDS = 0.5
 # For this long after a spare worker is lost, a failure is put down to that loss.
 _AFTERSHOCK_SECONDS = 15
-
-
-class Setback(NamedTuple):
-    kind: str  # "failure" spends a retry; "kill" and "loss" do not
-    reason: str
-    output: str = ""
+# For a GPU check that is still importing its framework, and for copying outputs to the volume.
+_WRAP_UP_SECONDS = 900
+_ALONE = {
+    "pytorch": "Call torch.distributed.init_process_group, or use `strategy: independent`.",
+}
+_ALONE_IN_TENSORFLOW = "For a Keras script use `strategy: keras`, and for separate models `strategy: independent`."
 
 
 class _Over(Exception):
@@ -40,6 +41,7 @@ class Coordinator:
         self._deadline = time.monotonic() + spec.total_timeout - record.age()
         self._kills: dict[str, tuple[int, int]] = {}  # the checkpoints then, and the kills in a row
         self._shaken_until = 0.0
+        self._unconnected = connections.OBSERVABLE and len(spec.gang) > 1 and not record.get("connected")
 
     def run(self) -> None:
         try:
@@ -49,7 +51,6 @@ class Coordinator:
                 self._gather()
                 setback = self._attempt()
                 if setback is None:
-                    self._record.succeed(self._lead()[1])
                     return
                 self._charge(setback)
                 self._gang.stop()
@@ -65,6 +66,11 @@ class Coordinator:
         self._gang.receive(timeout)
         if self._stopping.is_set():
             raise _Over
+        if self._unconnected and self._gang.connected:
+            self._unconnected = False
+            self._record.note_connected()
+        if fatal := next((ended for ended in self._gang.exits.values() if ended.fatal), None):
+            raise Fatal(f"{fatal.task}: {fatal.fatal.rstrip('.')}", fatal.output)
         if time.monotonic() >= self._deadline:
             raise Fatal(f"the run reached timeouts.total ({self._spec.total_timeout} s)", self._lead()[1])
 
@@ -98,17 +104,42 @@ class Coordinator:
         say(f"attempt {attempt} of run {spec.id}")
         watch = StallWatch(spec.run_dir, spec.stall_timeout, lambda: self._lead()[0])
         self._shaken_until = 0
+        began = surveyed = time.monotonic()
         while True:
             gang.start(attempt)
             self._receive(min(spec.stall_timeout / 10, 1))
             self._replace_spares()
-            if self._lead_succeeded() or self._loss(leaving=False):
+            if self._unconnected and time.monotonic() - surveyed >= min(max((surveyed - began) / 10, 0.5), 30):
+                surveyed = time.monotonic()
+                gang.tell("survey")
+            if self._lead_succeeded():
+                return self._finish()
+            if self._loss(leaving=False):
                 return self._loss(leaving=True)
             if failed := next((ended for ended in gang.exits.values() if ended.status), None):
-                return self._blame(_failure(failed))
+                return self._blame(Setback.of(failed))
             if watch.stalled():
                 reason = f"stalled: no output from {spec.gang[0]} and no change in the run directory"
                 return self._blame(Setback("failure", f"{reason} for {spec.stall_timeout} s", self._lead()[1]))
+
+    def _finish(self) -> Setback | None:
+        gang, spec, output = self._gang, self._spec, self._lead()[1]
+        gang.tell("survey")
+        ending = Ending(spec, gang, self._receive)
+        if setback := ending.wait():
+            return setback
+        gang.ask("terminate")
+        # The lead's files come first, so that the others can leave out their copies of them.
+        for tasks in (spec.gang[:1], spec.gang[1:]):
+            gang.ask("keep", tasks, _WRAP_UP_SECONDS)
+        self._receive(0)
+        if self._unconnected:
+            advice = _ALONE.get(spec.strategy, _ALONE_IN_TENSORFLOW)
+            self._record.warn(f"The tasks never connected to each other, so each trained alone. {advice}")
+        for warning in ending.warnings:
+            self._record.warn(warning)
+        self._record.succeed(output)
+        return None
 
     def _lead_succeeded(self) -> bool:
         ended = self._gang.exits.get(self._spec.gang[0])
@@ -119,13 +150,13 @@ class Coordinator:
         gang = self._gang
         for task in sorted(gang.lost | gang.leaving if leaving else gang.lost):
             if not self._spec.is_spare(task):
-                return Setback("loss", f"{task} was lost with its pod")
-        return next((_kill(e) for e in gang.exits.values() if e.killed and not self._spec.is_spare(e.task)), None)
+                return Setback.loss(task)
+        return next((Setback.of(e) for e in gang.exits.values() if e.killed and not self._spec.is_spare(e.task)), None)
 
     def _replace_spares(self) -> None:
         gang = self._gang
-        killed = {task: _kill(ended) for task, ended in gang.exits.items() if ended.killed}
-        lost = {task: Setback("loss", f"{task} was lost with its pod") for task in gang.lost}
+        killed = {task: Setback.of(ended) for task, ended in gang.exits.items() if ended.killed}
+        lost = {task: Setback.loss(task) for task in gang.lost}
         for task, setback in {**killed, **lost}.items():
             if self._spec.is_spare(task):
                 self._charge(setback, task)
@@ -136,12 +167,14 @@ class Coordinator:
         """TensorFlow exits 1 for a lost peer just as for a bug, so every launcher is heard first."""
         gang = self._gang
         time.sleep(_SETTLE_SECONDS)
-        gang.call_roll()
+        gang.ask("report")
         self._receive(0)
         self._replace_spares()
-        if (loss := self._loss(leaving=True)) or self._lead_succeeded():
+        if loss := self._loss(leaving=True):
             return loss
-        suspect = next((_failure(e) for e in gang.exits.values() if e.out_of_memory or e.status < 0), suspect)
+        if self._lead_succeeded():
+            return self._finish()
+        suspect = next((Setback.of(e) for e in gang.exits.values() if e.out_of_memory or e.status < 0), suspect)
         stalled_shorthanded = gang.missing and not gang.exits
         if gang.leaving or stalled_shorthanded or time.monotonic() < self._shaken_until:
             return Setback("loss", f"{suspect.reason}, after a worker was lost", suspect.output)
@@ -169,11 +202,3 @@ class Coordinator:
         if self._record.count("restarts", reason, output) > MAX_RESTARTS:
             raise Fatal(f"{reason}; gave up after {MAX_RESTARTS} restarts", output)
         say(f"{reason}; restarting {only or 'every task'} without spending a retry")
-
-
-def _kill(ended: Exit) -> Setback:
-    return Setback("kill", ended.reason, ended.output)
-
-
-def _failure(ended: Exit) -> Setback:
-    return Setback("failure", ended.reason, ended.output)

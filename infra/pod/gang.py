@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
+from . import connections
 from .link import Link, Message
 from .spec import Spec
 from .task import Exit
@@ -18,7 +19,7 @@ _ANSWER_SECONDS = 30
 class Gang:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._events: queue.SimpleQueue[tuple[Link, Message]] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[tuple[Link, Message, float]] = queue.SimpleQueue()
         self._links: dict[str, Link] = {}  # by task
         self._unanswered: set[Link] = set()
         self._running: set[str] = set()
@@ -26,9 +27,13 @@ class Gang:
         self.leaving: set[str] = set()  # got SIGTERM, and are still saving their work
         self.lost: set[str] = set()  # were running when their launcher went away
         self.exits: dict[str, Exit] = {}  # in the order in which they were reported
+        self.exit_times: dict[str, float] = {}  # by this process's monotonic clock
+        self.quiet: set[str] = set()  # have neither printed nor written for a while, after the lead's exit
+        self.connected = False  # whether two tasks have been seen to talk
+        self._connections: dict[str, list[connections.Connection]] = {}
 
     def admit(self, connection: socket.socket) -> None:
-        Link(connection).listen(lambda link, message: self._events.put((link, message)))
+        Link(connection).listen(lambda link, message: self._events.put((link, message, time.monotonic())))
 
     def accept(self, server: socket.socket) -> None:
         def loop() -> None:
@@ -53,7 +58,7 @@ class Gang:
     def _tasks_of(self, link: Link) -> list[str]:
         return [task for task, other in self._links.items() if other is link]
 
-    def _handle(self, link: Link, message: Message) -> None:
+    def _handle(self, link: Link, message: Message, received: float) -> None:
         kind = message["type"]
         if kind == "hello" and message.get("submission") == self._spec.submission:
             for task in message["tasks"]:
@@ -68,7 +73,12 @@ class Gang:
             self._unanswered.discard(link)
         elif kind == "exit":
             ended = Exit(*message["exit"])
-            self.exits[ended.task] = ended
+            self.exits[ended.task], self.exit_times[ended.task] = ended, received - message["age"]
+        elif kind == "quiet":
+            self.quiet = self.quiet.difference(self._tasks_of(link)).union(message["tasks"])
+        elif kind == "connections" and not self.connected:
+            self._connections[message["task"]] = [connections.Connection(*each) for each in message["held"]]
+            self.connected = message["used_ports"] or connections.any_between(self._connections)
 
     def _drop(self, link: Link) -> None:
         link.close()
@@ -91,14 +101,20 @@ class Gang:
         """Clears a task's end, so that `start` starts it again."""
         self.lost.discard(task)
         self.exits.pop(task, None)
+        self.quiet.discard(task)
         self._running.discard(task)
 
-    def call_roll(self, order: str = "report") -> None:
-        """Returns when every launcher has carried out `order` and told all it knows, or has been dropped."""
-        self._unanswered = {link for task, link in self._links.items() if task not in self.leaving}
+    def tell(self, order: str) -> None:
+        for link in set(self._links.values()):
+            link.send(order)
+
+    def ask(self, order: str, tasks: list[str] | None = None, seconds: float = _ANSWER_SECONDS) -> None:
+        """Returns when the launchers of `tasks`, or all, have carried out `order` or have been dropped."""
+        asked = set(self._spec.gang if tasks is None else tasks) - self.leaving
+        self._unanswered = {link for task, link in self._links.items() if task in asked}
         for link in self._unanswered:
             link.send(order)
-        deadline = time.monotonic() + _ANSWER_SECONDS
+        deadline = time.monotonic() + seconds
         while self._unanswered and time.monotonic() < deadline:
             self.receive(0.5)
         for link in list(self._unanswered):
@@ -106,7 +122,7 @@ class Gang:
 
     def stop(self) -> None:
         """No process may outlive this: a new chief that found an old parameter server would leak its memory."""
-        self.call_roll("stop")
+        self.ask("stop")
         for task in self._spec.gang:
             self.forget(task)
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
-import sys
 import threading
 from collections.abc import Callable
 
@@ -29,8 +26,7 @@ class GpuCheck:
         if not spec.gpus or spec.container != "worker":
             self._done.set()
             return
-        program = spec.command(f"worker-{spec.pod}")[0]
-        python = program if re.fullmatch(r"python[\d.]*", os.path.basename(program)) else sys.executable
+        python = spec.interpreter
         command = [python, probe.__file__, *_FRAMEWORKS.get(spec.strategy, ["tensorflow"])]
         try:
             child = Child(command, workspace.environment, workspace.directory)

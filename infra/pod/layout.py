@@ -4,10 +4,12 @@ DATA = "/data"
 DATASETS = "/datasets"
 SCRATCH = "/tmp"
 
-# The launcher finds the other two beside itself, so that `tfeks run` can put all three anywhere.
+# The launcher finds the others beside itself, so that `tfeks run` can put them anywhere.
 LAUNCHER = "/tfeks/pod"
 CONFIG = "/tfeks/config"
 CODE = "/tfeks/code"
+ORIGIN = "/tfeks/origin"
+ORIGIN_FILE = "origin.json"
 HYPERPARAMETERS_FILE = "hyperparameters.json"
 LAUNCH_FILE = "launch.json"
 

@@ -35,10 +35,12 @@ def main(container: str) -> int:
         return layout.TERMINATED if container == "worker" else 0
     if verdict is None:
         return layout.TERMINATED
-    message = f"{'succeeded' if verdict.succeeded else 'failed'}: {verdict.reason}"
-    say(message)
-    if not verdict.succeeded:
-        _write_termination_message(f"{verdict.reason}\n{verdict.output}".strip())
+    if not spec.local_ports:  # `tfeks run` says this itself, once
+        say(f"{'succeeded' if verdict.succeeded else 'failed'}: {verdict.reason}")
+        for warning in verdict.warnings:
+            say(f"warning: {warning}")
+    lines = ("succeeded", *verdict.warnings) if verdict.succeeded else (verdict.reason, verdict.output)
+    _write_termination_message("\n".join(lines).strip())
     return 0 if verdict.succeeded else layout.FATAL
 
 

@@ -11,12 +11,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from . import children, link
+from . import children, connections, link
 from .coordinator import Coordinator
 from .gang import Gang
 from .gpu import GpuCheck
+from .kept_files import KeptFiles
 from .link import Link, Message
 from .output import say
+from .progress import QuietWatch
 from .record import Fatal, Record, Verdict
 from .spec import COORDINATOR, Spec, role
 from .task import Exit, Task
@@ -37,6 +39,10 @@ class Member:
         self._link: Link | None = None
         self._unlinked_since = time.monotonic()
         self._verdict: Verdict | None = None
+        self._kept_files = KeptFiles(spec, record, workspace.directory)
+        self._quiet_watches: dict[str, QuietWatch] = {}
+        self._ports = [spec.address(task)[1] for task in spec.gang]
+        self._old_connections = connections.on_ports(self._ports)
 
     def run(self) -> Verdict | None:
         """None if the pod was stopped before the run had a verdict."""
@@ -49,15 +55,14 @@ class Member:
             self._connect()
             while not self._verdict and not self._stopping.is_set():
                 with suppress(queue.Empty):
-                    self._work.get(timeout=1)()
+                    self._work.get(timeout=0.25 if self._quiet_watches else 1)()
                 children.reap_orphans()
+                self._report_quiet()
                 if not self._link and not self._stopping.is_set():
                     self._wait_for_coordinator()
             self._verdict = self._verdict or self._record.verdict()  # SIGTERM also follows a success
             if not self._verdict:
                 self._leave()
-            elif self._verdict.succeeded:
-                self._wind_down()
             return self._verdict
         except Fatal as fatal:
             self._record.fail(fatal.reason, fatal.output)  # before the coordinator can take this for a loss
@@ -66,6 +71,7 @@ class Member:
             self._kill_tasks()
             if self._link:
                 self._link.close()  # a sidecar's process lives on
+            self._kept_files.copy()
 
     def _on_stop_signal(self, *_: object) -> None:
         self._stopping.set()
@@ -109,23 +115,54 @@ class Member:
             self._start(message["task"], message["attempt"], source)
         elif kind == "closed":
             self._on_closed()
+        elif kind == "survey":
+            self._report_connections(source)
+        elif kind == "finish":
+            self._watch_for_quiet()
+        elif kind == "keep":
+            threading.Thread(target=self._keep, args=(source,), daemon=True).start()
         else:
-            if kind == "stop":
+            if kind == "terminate":
+                self._terminate_tasks()
+            if kind != "report":
                 self._kill_tasks()
             for task in self._tasks.values():
                 task.flush()
             source.send("here")
 
     def _start(self, name: str, attempt: int, source: Link) -> None:
-        def report(ended: Exit) -> None:
-            # A quick script must not succeed on the CPU before the check has spoken.
-            if self._gpu_check.passes() and not self._stopping.is_set():
-                source.send("exit", exit=ended)
+        def report(ended: Exit, age: float) -> None:
+            if not self._stopping.is_set():
+                source.send("exit", exit=ended, age=age)
 
         if name in self._tasks:
             self._tasks[name].kill()
-        workspace = self._workspace
-        self._tasks[name] = Task(self._spec, name, attempt, workspace.environment, workspace.directory, report)
+        self._tasks[name] = Task(self._spec, name, attempt, self._workspace, report)
+
+    def _report_connections(self, source: Link) -> None:
+        # A short connection is gone by now, but one to a task's own port is still listed.
+        by_script = "torchrun" not in str(self._spec.settings["commands"])
+        used_ports = by_script and bool(connections.on_ports(self._ports) - self._old_connections)
+        for name, task in self._tasks.items():
+            source.send("connections", task=name, held=connections.held_by(task.pids()), used_ports=used_ports)
+
+    def _watch_for_quiet(self) -> None:
+        spec, folders = self._spec, [self._spec.run_dir, *filter(None, [self._workspace.directory])]
+        for name, task in self._tasks.items():
+            if role(name) == "worker" and task.running:
+                may_be_server = spec.is_spare(name) and spec.success_policy != "AllWorkers"
+                self._quiet_watches[name] = QuietWatch(task, folders, may_be_server=may_be_server)
+
+    def _report_quiet(self) -> None:
+        if self._link and self._quiet_watches:
+            self._link.send("quiet", tasks=[name for name, watch in self._quiet_watches.items() if watch.is_quiet()])
+
+    def _keep(self, source: Link) -> None:
+        if self._gpu_check.passes():  # a quick script must not succeed on the CPU before the check has ended
+            try:
+                self._kept_files.copy()
+            finally:
+                source.send("here")
 
     def _on_closed(self) -> None:
         self._link, self._unlinked_since = None, time.monotonic()
@@ -160,16 +197,17 @@ class Member:
             reason = "stopped from outside: by an eviction, the Job's deadline or deletion, or Ctrl-C"
             self._record.fail(reason, self._lead_output()[1], interrupted=True)
 
-    def _wind_down(self) -> None:
-        """Gives the other tasks a moment to end by themselves. Servers never do, and GPUs bill meanwhile."""
-        deadline = time.monotonic() + (0.3 if self._spec.servers else 5)
-        for task in self._tasks.values():
-            task.wait(deadline - time.monotonic())
+    def _terminate_tasks(self) -> None:
+        running = [task for task in self._tasks.values() if task.running]
+        for task in running:
             task.terminate()
-        for task in self._tasks.values():
-            task.wait(deadline + _SERVER_GRACE_SECONDS - time.monotonic())
+        deadline = time.monotonic() + _SERVER_GRACE_SECONDS
+        for task in running:
+            task.wait(deadline - time.monotonic())
+            task.kill()
+            task.output.note(f"stopped {task.name}, because {self._spec.gang[0]} has finished")
 
     def _kill_tasks(self) -> None:
         for task in self._tasks.values():
             task.kill()
-        self._tasks = {}
+        self._tasks, self._quiet_watches = {}, {}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 _TAIL_BYTES = 2500  # a termination message holds 4096
 _SYNC_SECONDS = 2
+_BURST_SECONDS = 0.05
 _stdout = threading.Lock()
 
 
@@ -60,6 +61,7 @@ class Output:
         self._tail = b""
         self._at_line_start = True
         self.last_seen = time.monotonic()
+        self.last_pause = 0.0  # between the last two bursts of output
 
     @property
     def tail(self) -> str:
@@ -78,7 +80,9 @@ class Output:
         while True:
             if select.select([pipe], [], [], None if sync_at is None else _SYNC_SECONDS)[0]:
                 data = os.read(pipe, 1 << 16)
-                self.last_seen = time.monotonic()
+                pause, self.last_seen = time.monotonic() - self.last_seen, time.monotonic()
+                if pause > _BURST_SECONDS and self._tail:
+                    self.last_pause = pause
                 self._emit(log, self._redactor.feed(data, last=not data))
                 if not data:
                     break
@@ -91,6 +95,12 @@ class Output:
             self._emit(log, b"\n")
         with suppress(OSError):
             os.close(log)
+
+    def note(self, message: str) -> None:
+        """A line of the launcher's own, once the task's output has ended."""
+        say(message)
+        with suppress(OSError), self._path.open("a") as log:
+            log.write(f"tfeks: {message}\n")
 
     def _emit(self, log: int, data: bytes) -> None:
         if not data:

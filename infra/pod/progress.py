@@ -12,10 +12,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from .task import Task
+
 _ENTRIES_PER_FOLDER = 200
 _ENTRIES = 1000
 _CONVENTIONAL = ("metrics.jsonl", "checkpoints", "model", "tensorboard")
 _OURS = re.compile(r"logs/(chief|ps|worker)-\d+\.log|run\.json|\.run\.json\.partial")
+QUIET_SECONDS = 60
+_SERVER_QUIET_SECONDS = 1
 
 
 def fingerprint(root: Path) -> int:
@@ -58,3 +62,30 @@ class StallWatch:
                 self._progressed = now
                 return False
         return overdue
+
+
+class QuietWatch:
+    """Tells a worker that still prints or writes from one that only waits, once the lead has finished."""
+
+    def __init__(self, task: Task, folders: list[Path], *, may_be_server: bool) -> None:
+        self._task, self._folders, self._may_be_server = task, folders, may_be_server
+        self._wrote, self._written = time.monotonic(), self._writes()
+
+    def _writes(self) -> object:
+        """The kernel's count covers files anywhere, where there is one."""
+        counts = []
+        for pid in self._task.pids():
+            with suppress(OSError):
+                counts += re.findall(r"^write_bytes: ([1-9]\d*)", Path(f"/proc/{pid}/io").read_text(), re.MULTILINE)
+        return counts, [fingerprint(folder) for folder in self._folders]
+
+    def is_quiet(self) -> bool:
+        now, written, output = time.monotonic(), self._writes(), self._task.output
+        if written != self._written:
+            self._wrote, self._written, self._may_be_server = now, written, False
+        if not self._may_be_server:
+            return now - max(self._wrote, output.last_seen) >= QUIET_SECONDS
+        # Beside parameter servers a worker usually waits for the chief for ever, with its GPU billing.
+        # One that trains by itself prints again after about its last pause.
+        expected = min(2 * output.last_pause + _SERVER_QUIET_SECONDS, QUIET_SECONDS)
+        return now - self._wrote >= _SERVER_QUIET_SECONDS and now - output.last_seen >= expected

@@ -11,10 +11,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .spec import Spec
+from . import layout
+from .spec import Spec, mounted
 
 FORMAT = 1
 _HISTORY = 20
+_WARNINGS = 20
 
 
 class Fatal(Exception):
@@ -29,6 +31,7 @@ class Verdict(NamedTuple):
     succeeded: bool
     reason: str
     output: str
+    warnings: tuple[str, ...] = ()
 
 
 @contextmanager
@@ -64,13 +67,13 @@ class Record:
         self._lock = spec.private_dir / "record.lock"
 
     @contextmanager
-    def _editing(self) -> Iterator[dict[str, Any]]:
-        """Edits are dropped once the run has its verdict."""
+    def _editing(self, *, after_verdict: bool = False) -> Iterator[dict[str, Any]]:
+        """Edits are dropped once the run has its verdict, unless `after_verdict`."""
         with locked(self._lock):
             state = read(self._spec.run_dir)
             before, closed = json.dumps(state), self._is_closed(state)
             yield state
-            if not closed and json.dumps(state) != before:
+            if (after_verdict or not closed) and json.dumps(state) != before:
                 state["updated"] = _now()
                 self._write(state)
 
@@ -99,14 +102,18 @@ class Record:
             state.update(format=FORMAT, id=spec.id, status="running", reason="", interrupted=False, last_output="")
             state.update(attempts=state.get("attempts", 0), failures=0, restarts=0)
             state.update(created=state.get("created", _now()), started=_now(), submission=spec.submission)
-            state.update(workers=spec.workers, trial=spec.trial, settings=spec.settings)
+            state.update(workers=spec.workers, trial=spec.trial, settings=spec.settings, warnings=[])
+            origin = mounted(layout.ORIGIN) / layout.ORIGIN_FILE
+            for name, value in json.loads(origin.read_bytes()).items():
+                state.setdefault(name, value)
             state.update(history=state.get("history", []), finished=state.get("finished", []), starts={})
 
     def verdict(self) -> Verdict | None:
         with locked(self._lock):  # taking the lock makes NFS drop what it has cached
             state = read(self._spec.run_dir)
         if self._is_closed(state):
-            return Verdict(state["status"] == "succeeded", state.get("reason", ""), state.get("last_output", ""))
+            texts = state.get("reason", ""), state.get("last_output", ""), tuple(state.get("warnings", ()))
+            return Verdict(state["status"] == "succeeded", *texts)
         lead = self._spec.gang[0]
         return Verdict(True, f"{lead} finished", "") if lead in state.get("finished", []) else None
 
@@ -114,6 +121,17 @@ class Record:
         """Seconds since this submission's first launcher started."""
         started = datetime.fromisoformat(read(self._spec.run_dir)["started"])
         return (datetime.now(timezone.utc) - started).total_seconds()
+
+    def get(self, field: str) -> Any:
+        return read(self._spec.run_dir).get(field)
+
+    def note_connected(self) -> None:
+        with self._editing() as state:
+            state["connected"] = True
+
+    def warn(self, warning: str) -> None:
+        with self._editing(after_verdict=True) as state:
+            state["warnings"] = list(dict.fromkeys([*state.get("warnings", ()), warning]))[:_WARNINGS]
 
     def has_started(self) -> bool:
         return self._spec.gang[0] in read(self._spec.run_dir)["starts"]

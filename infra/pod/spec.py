@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,12 @@ from typing import Any
 from . import layout
 
 COORDINATOR = "coordinator-0"
-_PORTS = {"coordinator": 2219, "chief": 2220, "ps": 2221, "worker": 2222}
+COORDINATOR_PORT = 2219
+_PORTS = {"coordinator": COORDINATOR_PORT, "chief": 2220, "ps": 2221, "worker": 2222}
+
+_RUN_VARIABLES = ("RUN_DIR", "RUN_ID", "DATA_DIR", "DATASETS_DIR", "SCRATCH_DIR", "HYPERPARAMETERS")
+# Under `pytorch` the user's own value of these stands. The others place a task, so they are always ours.
+TORCH_DEFAULTS = ("MASTER_PORT", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
 
 
 def role(task: str) -> str:
@@ -48,7 +55,12 @@ class Spec:
     start_timeout: int
     stall_timeout: int
     total_timeout: int
+    finish_timeout: int
+    success_policy: str
     secrets: list[str]
+    reduces_gradients: bool
+    first_sound_keras: str
+    keras_upgrade: str | None  # a requirement to add, if the image's Keras is older than that
     # From the container.
     container: str
     pod: int
@@ -107,12 +119,23 @@ class Spec:
             return "127.0.0.1", self.local_ports[task]
         return f"{self.id}-{index(task)}.{self.id}", _PORTS[role(task)]
 
-    def command(self, task: str) -> list[str]:
-        return list(self.settings["commands"][role(task)])
+    @property
+    def interpreter(self) -> str:
+        """The Python that the worker's command names, or else the launcher's."""
+        program: str = self.settings["commands"]["worker"][0]
+        return program if re.fullmatch(r"python[\d.]*", os.path.basename(program)) else sys.executable
 
-    def environment(self, task: str) -> dict[str, str]:
-        """What a task gets on top of the container's environment."""
-        result = {"TFEKS_ROLE": role(task), "TFEKS_INDEX": str(index(task)), "TFEKS_WORKERS": str(self.workers)}
+    @property
+    def run_variables(self) -> dict[str, str]:
+        """Those of tfeks's variables that all tasks share."""
+        shared = {f"TFEKS_{name}": os.environ[f"TFEKS_{name}"] for name in _RUN_VARIABLES}
+        return shared | {"TFEKS_WORKERS": str(self.workers)}
+
+    def variables(self, task: str) -> dict[str, str]:
+        """All that tfeks sets for a task."""
+        result = {**self.run_variables, "TFEKS_ROLE": role(task), "TFEKS_INDEX": str(index(task))}
+        if self.strategy == "keras":
+            result["TFEKS_KERAS"] = "1"
         if role(task) != "worker" or not self.gpus:
             result["CUDA_VISIBLE_DEVICES"] = ""
         if self.strategy == "pytorch":
@@ -126,12 +149,15 @@ class Spec:
         return result
 
     def _torch_environment(self, task: str) -> dict[str, str]:
-        host, port = self.address("worker-0")
+        own = {name: os.environ[name] for name in TORCH_DEFAULTS if name in self.settings["env"]}
+        host, usual = self.address("worker-0")
+        port = own.get("MASTER_PORT", own.get("PET_MASTER_PORT", usual))
         values = {
             # For init_process_group("env://") in a script that runs once in each pod.
             "MASTER_ADDR": host,
             "MASTER_PORT": port,
             "RANK": index(task),
+            "NODE_RANK": index(task),
             "WORLD_SIZE": self.workers,
             "LOCAL_RANK": 0,
             "LOCAL_WORLD_SIZE": 1,
@@ -142,4 +168,4 @@ class Spec:
             "PET_NNODES": self.workers,
             "PET_NPROC_PER_NODE": self.gpus or 1,
         }
-        return {name: str(value) for name, value in values.items()}
+        return {name: str(value) for name, value in values.items()} | own

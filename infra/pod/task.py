@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +15,9 @@ from typing import NamedTuple
 from .children import Child
 from .output import Output
 from .record import Fatal
-from .spec import Spec
+from .spec import Spec, role
+from .variables import expand, expand_command
+from .workspace import Workspace
 
 _KILLED = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL)  # the last is a shell's report of the first
 
@@ -23,6 +27,7 @@ class Exit(NamedTuple):
     status: int
     out_of_memory: bool
     output: str
+    fatal: str  # what the task wrote to TFEKS_FATAL_FILE: why no retry can help
 
     @property
     def killed(self) -> bool:
@@ -41,22 +46,19 @@ class Exit(NamedTuple):
 
 class Task:
     def __init__(
-        self,
-        spec: Spec,
-        name: str,
-        attempt: int,
-        environment: dict[str, str],
-        cwd: Path | None,
-        report: Callable[[Exit], None],
+        self, spec: Spec, name: str, attempt: int, place: Workspace, report: Callable[[Exit, float], None]
     ) -> None:
+        """`report` gets the exit and its age in seconds, since two nodes share no clock."""
         self.name = name
         self.output = Output(name, spec.run_dir, spec.secret_values)
         self._report = report
         self._stopping = False
         self._oom_kills = _oom_kills()
-        command = spec.command(name)
+        self._fatal_file = spec.scratch_dir / f"{name}.fatal"
+        self._fatal_file.unlink(missing_ok=True)
+        command, environment = _command_and_environment(spec, name, place)
         try:
-            self._child = Child(command, {**environment, **spec.environment(name)}, cwd)
+            self._child = Child(command, environment | {"TFEKS_FATAL_FILE": str(self._fatal_file)}, place.directory)
         except OSError as error:
             raise Fatal(f"{name} cannot run {command[0]!r}: {error.strerror}. Check training.command") from None
         copying = (self._child.output.fileno(), f"attempt {attempt}")
@@ -66,13 +68,21 @@ class Task:
         self._waiter.start()
 
     def _wait(self) -> None:
-        status = self._child.wait()
+        status, ended = self._child.wait(), time.monotonic()
         if self._stopping:
             return
         self._child.kill()  # what it left behind would hold its port, its GPU and the pipe
         self._copier.join(2)
         out_of_memory = status != 0 and _oom_kills() > self._oom_kills
-        self._report(Exit(self.name, status, out_of_memory, self.output.tail))
+        fatal = self._fatal_file.read_text(errors="replace")[:2000].strip() if self._fatal_file.exists() else ""
+        self._report(Exit(self.name, status, out_of_memory, self.output.tail, fatal), time.monotonic() - ended)
+
+    @property
+    def running(self) -> bool:
+        return self._child.status is None
+
+    def pids(self) -> list[int]:
+        return self._child.pids()
 
     def flush(self) -> None:
         """If the process has ended, returns once that has been reported."""
@@ -87,13 +97,15 @@ class Task:
         """From here on an exit is not reported: status 0 after SIGTERM is no success."""
         self._stopping = True
         if self._child.status is None:
-            self._child.signal(signal.SIGTERM)
+            self._child.terminate()
 
     def wait(self, timeout: float) -> None:
         """Waits for the end of the output, which outlasts a wrapping shell's own exit."""
         self._copier.join(max(timeout, 0))
 
     def kill(self) -> None:
+        if self._child.output.closed:
+            return
         already_gone = self._child.status is not None and not self._stopping
         self._stopping = True
         if not already_gone:  # its process id may be someone else's by now
@@ -102,6 +114,18 @@ class Task:
         self._copier.join(2)
         if not self._copier.is_alive():
             self._child.output.close()
+
+
+def _command_and_environment(spec: Spec, name: str, place: Workspace) -> tuple[list[str], dict[str, str]]:
+    variables = spec.variables(name)
+    hyperparameters = expand(spec.settings["hyperparameters"], variables)
+    if hyperparameters != spec.settings["hyperparameters"]:
+        path = spec.scratch_dir / f"{name}.hyperparameters.json"
+        path.write_text(json.dumps(hyperparameters))
+        variables["TFEKS_HYPERPARAMETERS"] = str(path)
+    typed = {key: place.environment[key] for key in spec.settings["env"]}
+    command = expand_command(spec.settings["commands"][role(name)], variables)
+    return command, {**place.environment, **expand(typed, variables), **variables}
 
 
 def _oom_kills() -> int:

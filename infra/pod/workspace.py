@@ -1,19 +1,24 @@
-"""What must be in place before a script starts: its code, its packages and the checkpoints it starts from."""
+"""What must be in place before a script starts: its code, its packages, its checkpoints and what `setup` makes."""
 
 from __future__ import annotations
 
 import io
 import os
 import shutil
+import sys
 import tarfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from . import layout, packages
-from .output import say
+from . import folders, layout, packages
+from .children import Child
+from .output import Output, say
 from .record import Fatal, Record, locked
 from .spec import Spec, mounted
+from .variables import expand
 
 
 class Workspace(NamedTuple):
@@ -24,21 +29,27 @@ class Workspace(NamedTuple):
 def prepare(spec: Spec, record: Record) -> Workspace:
     shutil.rmtree(spec.scratch_dir, ignore_errors=True)  # a restarted container finds its old one
     spec.scratch_dir.mkdir(parents=True, exist_ok=True)
-    directory = _unpack(spec.scratch_dir / "code") if spec.settings["code"] else None
-    environment = _environment(spec)
-    if spec.settings["requirements"] or spec.settings["resumeFrom"]:
-        with locked(spec.private_dir / "prepare.lock"):  # the first launcher does the work for all
-            try:
-                if not record.verdict():
-                    _copy_checkpoints(spec)
-                    environment.update(packages.install(spec, environment, directory))
-            except Fatal as fatal:
-                record.fail(fatal.reason, fatal.output)  # before the next launcher can try again
-    return Workspace(directory, environment)
+    place = Workspace(_unpack_code(spec) if spec.settings["code"] else None, _environment(spec))
+    if spec.settings["resumeFrom"]:
+        with locked(spec.private_dir / "prepare.lock"):
+            _copy_checkpoints(spec)
+    installed = packages.Packages(spec, dict(place.environment), place.directory)
+    if installed.wanted:
+        _once(spec, record, installed.archive, partial(installed.build, record))
+        _prepend(place.environment, installed.variables)
+    if installed.wanted or spec.strategy == "keras":
+        _prepend(place.environment, {"PYTHONPATH": str(mounted(layout.LAUNCHER) / "site")})
+    if spec.settings.get("setup"):
+        _once(spec, record, spec.private_dir / "setup.tar", partial(_run_setup, spec, record, place))
+    if spec.reduces_gradients:
+        _check_keras(spec, place)
+    return place
 
 
 def _environment(spec: Spec) -> dict[str, str]:
-    environment = dict(os.environ)
+    environment = {**os.environ, **expand(spec.settings["env"], spec.run_variables)}
+    if spec.strategy == "keras":  # or each worker would build another vocabulary from list(set(words))
+        environment.setdefault("PYTHONHASHSEED", "0")
     environment.setdefault("PYTHONUNBUFFERED", "1")  # buffered output would look like a stall
     # The pods' user has no passwd entry and the image is read-only, but libraries expect a name and a home.
     environment.setdefault("USER", "tfeks")
@@ -47,25 +58,78 @@ def _environment(spec: Spec) -> dict[str, str]:
     return environment
 
 
-def _unpack(directory: Path) -> Path:
+def _prepend(environment: dict[str, str], paths: dict[str, str]) -> None:
+    for name, path in paths.items():
+        environment[name] = os.pathsep.join(filter(None, [path, environment.get(name)]))
+
+
+def _unpack_code(spec: Spec) -> Path:
     archive = b"".join(chunk.read_bytes() for chunk in sorted(mounted(layout.CODE).glob("[0-9]*")))
+    stored = spec.run_dir / "source.tar.gz"
+    if "worker-0" in spec.tasks and not stored.exists():
+        stored.with_name(".source.partial").write_bytes(archive)
+        stored.with_name(".source.partial").replace(stored)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         # Its links were checked when it was packed. Older Pythons have no filters, and newer ones want one.
         files.extraction_filter = lambda member, _: member
         for member in files:
             member.uid, member.gid, member.mtime = os.getuid(), os.getgid(), time.time()
-            files.extract(member, directory)
-    return directory
+            files.extract(member, spec.scratch_dir / "code")
+    return spec.scratch_dir / "code"
+
+
+def _once(spec: Spec, record: Record, archive: Path, build: Callable[[], None]) -> None:
+    """The first launcher calls `build`. The others, and later ones, unpack what it added to its scratch folder."""
+    while True:
+        with locked(archive.with_suffix(".lock")):
+            if verdict := record.verdict():
+                raise Fatal(verdict.reason, verdict.output)
+            if archive.exists():
+                break
+            if spec.container == "worker":  # a sidecar has too little memory
+                before = folders.listing(spec.scratch_dir)
+                try:
+                    build()
+                except Fatal as fatal:
+                    record.fail(fatal.reason, fatal.output)  # before the next launcher can try again
+                    raise
+                added = folders.changes(spec.scratch_dir, before)
+                folders.pack(spec.scratch_dir, (name for name in added if not name.startswith(".cache/pip")), archive)
+                return
+        time.sleep(0.2)
+    folders.unpack(archive, spec.scratch_dir)
+
+
+def _run_setup(spec: Spec, record: Record, place: Workspace) -> None:
+    output = Output("setup", spec.run_dir, spec.secret_values)
+    child = Child(["sh", "-ec", spec.settings["setup"]], place.environment, place.directory)
+    child.kill_after(max(spec.total_timeout - record.age(), 1))
+    status = child.wait_and_copy(partial(output.copy, heading="training.setup"))
+    if status:
+        cause = "was killed, for lack of memory or at timeouts.total" if status < 0 else f"exited with status {status}"
+        raise Fatal(f"training.setup {cause}", output.tail)
+
+
+def _check_keras(spec: Spec, place: Workspace) -> None:
+    if place.environment.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true"):
+        return
+    python = shutil.which(spec.interpreter, path=place.environment.get("PATH")) or sys.executable
+    version = packages.describe([python], place.environment)["versions"].get("keras", "")
+    if packages.is_unsound_keras(spec, version):
+        raise Fatal(
+            f"Keras {version} does not combine the workers' gradients, so each would train a model of its own. "
+            f"Put keras>={spec.first_sound_keras} in training.requirements, or use another image"
+        )
 
 
 def _copy_checkpoints(spec: Spec) -> None:
     other, target = spec.settings["resumeFrom"], spec.run_dir / "checkpoints"
-    if not other or target.exists():
+    if target.exists():
         return
-    source, partial = spec.run_dir.parent / other / "checkpoints", spec.private_dir / "checkpoints.partial"
+    source, copy = spec.run_dir.parent / other / "checkpoints", spec.private_dir / "checkpoints.partial"
     if not source.is_dir() or not any(source.iterdir()):
         raise Fatal(f"training.resumeFrom: run {other} has no checkpoints in {source}. `tfeks status` lists the runs")
     say(f"copying the checkpoints of {other}")
-    shutil.rmtree(partial, ignore_errors=True)
-    shutil.copytree(source, partial)
-    partial.rename(target)
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(source, copy)
+    copy.rename(target)

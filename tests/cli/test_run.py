@@ -68,6 +68,23 @@ def test_succeeded_run_does_not_train_again(local):
     assert len(run.starts("chief-0")) == 1
 
 
+def test_tensorflows_routine_messages_stay_in_the_log_and_the_verdict_prints_once(local):
+    noise = """\
+2026-01-02 08:42:57.456313: E external/cuda_fft.cc:485] Unable to register cuFFT factory: Attempting to register
+WARNING: All log messages before absl::InitializeLog() is called are written to STDERR
+I0000 00:00:1798274587.500010   31850 eager_service_impl.cc:356] SessionOptions: device_count {
+  key: "CPU"
+}
+
+"""
+    news = ["loss: 0.5", "2026-01-02 08:42:58.1: W framework/op_kernel.cc:1840] OP_REQUIRES failed"]
+    local.configure(f"print({noise + chr(10).join(news)!r})", strategy="independent")
+    done = local.run()
+    assert [line[11:] for line in done.stderr.splitlines() if line.startswith("[worker-0]")] == news
+    assert noise in local.run_directory().log("worker-0")
+    assert (done.stdout + done.stderr).count("succeeded") == 1
+
+
 def test_sweep_runs_every_trial_and_fails_if_one_does(local):
     script = 'sys.exit(json.loads(Path(os.environ["TFEKS_HYPERPARAMETERS"]).read_text())["status"])'
     local.configure(script, worker={"replicas": 1}, strategy="independent", sweep={"status": [1, 0]}, backoffLimit=0)

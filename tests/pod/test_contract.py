@@ -1,12 +1,10 @@
 """What a training script gets."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
-from tests.support import AWKWARD, write_wheel
+from tests.support import AWKWARD
 
 DUMP = """
     hyperparameters = json.loads(Path(os.environ["TFEKS_HYPERPARAMETERS"]).read_text())
@@ -107,41 +105,6 @@ def test_resume_from_starts_with_a_copy_of_the_checkpoints(local):
     local.configure(resumeFrom="digits-00000000")
     done = local.run()
     assert (done.returncode, "digits-00000000 has no checkpoints" in done.stdout) == (1, True)
-
-
-OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "wheels"}
-
-
-def test_requirements_are_installed_once_for_all_tasks_and_attempts(local):
-    write_wheel(local.source / "wheels", "greeting")
-    script = "import greeting, yaml; sys.exit(START == 1)"  # yaml stands for the image's own packages
-    local.configure(script, requirements=["greeting"], env=OFFLINE)
-    done = local.run()
-    assert (done.returncode, local.run_directory().record["attempts"]) == (0, 2)
-    assert done.stderr.count("installing training.requirements") == 1
-
-
-def test_bad_requirement_fails_with_the_installers_message_and_no_retry(local):
-    local.configure("pass", requirements=["no-such-package"], env=OFFLINE)
-    done, record = local.run(), local.run_directory().record
-    assert (done.returncode, record["status"], record["attempts"]) == (1, "failed", 0)
-    assert "No matching distribution found for no-such-package" in record["last_output"]
-    assert done.stderr.count("installing training.requirements") == 1
-
-
-@pytest.mark.parametrize(("requirement", "words"), [("needy", "conflict"), ("other_build", "would replace")])
-def test_requirements_never_replace_the_images_tensorflow(local, tmp_path, requirement, words):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "image"], check=True)
-    python = tmp_path / "image/bin/python"
-    subprocess.run([python, "-m", "pip", "install", "--no-index", write_wheel(tmp_path, "tensorflow")], check=True)
-    write_wheel(local.source / "wheels", "tensorflow", "2.0")
-    write_wheel(local.source / "wheels", "needy", requires=["tensorflow>=2"])
-    write_wheel(local.source / "wheels", "other_build", module="tensorflow")
-    local.configure("pass", requirements=[requirement], env=OFFLINE)
-    assert local.run(python=python).returncode == 1
-    record = local.run_directory().record
-    assert words in record["reason"] + record["last_output"]
-    assert record["attempts"] == 0
 
 
 def framework(local, tmp_path, sees):

@@ -13,6 +13,7 @@ from ...pod import layout
 from ...pod.children import Child
 from ...workload import Manifest
 from ..common import say
+from .noise import NoiseFilter
 from .pods import Container
 
 _GRACE_SECONDS = 30
@@ -85,14 +86,14 @@ class LocalJob:
 
 def _relay(child: Child) -> None:
     """Whole lines where possible, so that the roles' output does not mix. A progress bar ends with \\r."""
-    pending = b""
+    pending, noise = b"", NoiseFilter()
     with child.output:
         while data := os.read(child.output.fileno(), _LINE_BYTES):
             pending += data
             end = max(pending.rfind(b"\n"), pending.rfind(b"\r")) + 1 or len(pending) * (len(pending) >= _LINE_BYTES)
             lines, pending = pending[:end], pending[end:]
             with suppress(OSError):
-                sys.stderr.buffer.write(lines)
+                sys.stderr.buffer.writelines(filter(noise.keeps, lines.splitlines(keepends=True)))
                 sys.stderr.buffer.flush()
 
 

@@ -78,8 +78,11 @@ def _write_files(pod: Manifest, objects: list[Manifest], root: Path) -> None:
         for source in volume.get("projected", {}).get("sources", ()):
             config_map, folder = config_maps[source["configMap"]["name"]], root / paths[volume["name"]].lstrip("/")
             folder.mkdir(parents=True, exist_ok=True)
+            moved = {item["key"]: item["path"] for item in source["configMap"].get("items", ())}
             for name, text in config_map.get("data", {}).items():
-                (folder / name).write_text(text, encoding="utf-8")
+                path = folder / moved.get(name, name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
             for name, encoded in config_map.get("binaryData", {}).items():
                 (folder / name).write_bytes(base64.b64decode(encoded))
 

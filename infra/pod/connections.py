@@ -1,0 +1,58 @@
+"""Whether a run's tasks talk to each other, from Linux's table of TCP connections."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+OBSERVABLE = os.path.exists("/proc/net/tcp")
+_CONNECTING, _LISTENING = "02", "0A"
+_IPV4_IN_IPV6 = "0000000000000000FFFF0000"
+_TORCHRUN = re.compile(rb"torchrun|torch\.distributed\.(run|launch)")
+_MOST = 300  # of one task, to bound a message
+
+
+class Connection(NamedTuple):
+    local: str  # ADDRESS:PORT, in hexadecimal
+    remote: str
+    by_script: bool = True  # torchrun's own processes connect whatever the script does
+
+
+def _table() -> Iterator[tuple[Connection, str]]:
+    """Each connection with its socket's name. One that has closed stays listed for a minute."""
+    for name in ("tcp", "tcp6"):
+        with suppress(OSError):
+            for row in Path("/proc/net", name).read_text().splitlines()[1:]:
+                _, local, remote, state, *rest = row.replace(_IPV4_IN_IPV6, "").split()
+                if state not in (_CONNECTING, _LISTENING):
+                    yield Connection(local, remote), f"socket:[{rest[5]}]"
+
+
+def on_ports(ports: Iterable[int]) -> set[Connection]:
+    endings = tuple(f":{port:04X}" for port in ports)
+    return {each for each, _ in _table() if each.local.endswith(endings) or each.remote.endswith(endings)}
+
+
+def held_by(pids: Iterable[int]) -> list[Connection]:
+    sockets = {}
+    for pid in pids:
+        with suppress(OSError):
+            by_script = not _TORCHRUN.search(Path(f"/proc/{pid}/cmdline").read_bytes())
+            for descriptor in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    sockets[os.readlink(f"/proc/{pid}/fd/{descriptor}")] = by_script
+    return [each._replace(by_script=sockets[name]) for each, name in _table() if name in sockets][:_MOST]
+
+
+def any_between(held: dict[str, list[Connection]]) -> bool:
+    """Whether two tasks hold the two ends of one connection."""
+    owners = {(each.local, each.remote): task for task, connections in held.items() for each in connections}
+    return any(
+        each.by_script and owners.get((each.remote, each.local), task) != task
+        for task, connections in held.items()
+        for each in connections
+    )
