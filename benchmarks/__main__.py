@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-GROUPS = {"local": ["program", "memory", "training"], "cluster": ["shutdown", "transfer"]}
+GROUPS = {"local": ["program", "memory", "training", "keras_fit"], "cluster": ["shutdown", "transfer"]}
 
 for argument in sys.argv[1:]:
     for name in GROUPS.get(argument, [argument]):

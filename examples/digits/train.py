@@ -68,7 +68,7 @@ def train(strategy: tf.distribute.Strategy, directory: Path, is_lead: bool) -> N
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
         return loss
 
-    # model.fit cannot be distributed in Keras 3, so the loop is our own.
+    # Keras 3's model.fit does not run under these strategies, so the loop is our own.
     @tf.function
     def run_steps(batches: Any, count: tf.Tensor) -> None:
         loss = 0.0
@@ -82,7 +82,8 @@ def train(strategy: tf.distribute.Strategy, directory: Path, is_lead: bool) -> N
         coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
         distribute = tf.function(lambda: strategy.distribute_datasets_from_function(dataset))
         batches = iter(coordinator.create_per_worker_dataset(distribute))
-        options = tf.train.CheckpointOptions(experimental_io_device="/job:chief")  # or servers write their own parts
+        # Or servers write their own parts. With two servers, the short name /job:chief saves but cannot restore.
+        options = tf.train.CheckpointOptions(experimental_io_device="/job:chief/replica:0/task:0")
     else:
         batches = iter(strategy.distribute_datasets_from_function(dataset))
 

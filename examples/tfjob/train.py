@@ -1,6 +1,6 @@
 """A script as it would be written for Kubeflow's TFJob: TF_CONFIG, flags and `model.fit`, and nothing of tfeks.
 
-Keras 3 cannot distribute `fit`, so Pulumi.dev.yaml beside this file asks for tf-keras.
+Keras 3's `fit` does not run under a script's own strategy, so Pulumi.dev.yaml beside this file asks for tf-keras.
 """
 
 import argparse

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests import environments
+from tests.keras_fit.example import assert_keras_example_resumed, write_interrupted_keras_example
 from tests.support import REPOSITORY, SCRIPTS, wait_for, write_paced_example
 from tests.tools import call
 
@@ -28,7 +29,9 @@ def train(local, environment):
 
 @pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
 @pytest.mark.parametrize("strategy", ["parameter-server", "all-reduce"])
-def test_digits_trains_on_both_workers_and_exports_a_model_that_loads(local, strategy, environment):
+def test_digits_combines_both_workers_updates_and_exports_a_model_that_loads(local, strategy, environment):
+    write_paced_example(local.source)
+    shutil.copy(SCRIPTS / "marked.py", local.source / "train.py")
     local.configure(strategy=strategy, hyperparameters={"steps": 1030})
     run = train(local, environment)
     assert run.metrics[-1]["step"] == 1030
@@ -36,6 +39,9 @@ def test_digits_trains_on_both_workers_and_exports_a_model_that_loads(local, str
     shares = [sum(map(int, re.findall(r"trained (\d+) steps", run.log(f"worker-{index}")))) for index in (0, 1)]
     assert min(shares) > 0
     assert sum(shares) == 1030 * (2 if strategy == "all-reduce" else 1)
+    holders = ["worker-0", "worker-1"] if strategy == "all-reduce" else ["chief-0"]
+    (marks,) = {re.search(r"marks: (.*)", run.log(task))[1] for task in holders}
+    assert [float(mark) > 0 for mark in marks.split()] == [True, True, False]
     data = REPOSITORY / "examples/digits/digits.csv.gz"
     score = call(environments.python(environment), "-c", SCORE, run.path / "model", data)
     assert float(score) == pytest.approx(run.metrics[-1]["accuracy"])
@@ -50,17 +56,29 @@ def test_digits_trains_on_several_devices_in_one_worker(local):
     assert run.metrics[-1]["accuracy"] >= 0.96
 
 
-def test_digits_resumes_from_its_checkpoint_when_a_server_is_killed(local):
+@pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
+def test_digits_resumes_from_its_checkpoint_when_one_of_two_servers_is_killed(local, environment):
     write_paced_example(local.source)
-    local.configure(backoffLimit=0)
-    run, process = local.run_directory(), local.start(python=environments.python("tensorflow-newest"))
+    local.configure(backoffLimit=0, parameterServer={"replicas": 2})
+    run, process = local.run_directory(), local.start(python=environments.python(environment))
     saved = wait_for(lambda: run.step, "a checkpoint")
     local.task("ps-0").kill()
-    resumed = wait_for(lambda: re.search(r"resumed from step (\d+)", run.log("chief-0")), "the restart")
+    wait_for(lambda: "resumed from" in run.log("chief-0") or process.poll() is not None, "the restart")
     run.finish_soon()
     assert process.wait() == 0
+    resumed = re.search(r"resumed from step (\d+)", run.log("chief-0"))
     assert int(resumed[1]) >= saved
     assert run.metrics[-1]["accuracy"] >= 0.96
+
+
+def test_keras_script_under_a_plain_tfeks_run_survives_a_killed_worker(local):
+    write_interrupted_keras_example(local.source)
+    local.configure(strategy="keras", backoffLimit=0)
+    run = local.run_directory()
+    done = local.tfeks("run")
+    assert done.returncode == 0, done.stderr
+    assert_keras_example_resumed(run)
+    assert [path.name for path in run.path.glob("outputs/**/*.keras")] == ["spirals.keras"]
 
 
 def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):

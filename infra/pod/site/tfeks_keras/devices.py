@@ -1,0 +1,89 @@
+"""This worker's replicas: one for each of its GPUs, or a single one on the CPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from . import task
+
+_MirroredStrategy = tf.distribute.MirroredStrategy
+_construct_mirrored = _MirroredStrategy.__init__  # the script's own calls are refused
+_scope = ExitStack()  # never left
+
+
+class Replicas:
+    def __init__(self) -> None:
+        found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        self.devices = [device.name for device in found]
+        self.count = len(self.devices) * task.WORKERS  # over all workers
+        self.first = len(self.devices) * task.INDEX
+        # The fraction of the current batch that each replica holds. In variables, they reach any nested tf.function.
+        self.shares = []
+        for device in self.devices:
+            with tf.device(device):
+                self.shares.append(tf.Variable(0.0, trainable=False))
+        self.strategy = self._mirror() if len(self.devices) > 1 else None
+
+    def _mirror(self) -> Any:
+        """The strategy only copies variables and runs replicas. Each replica updates its own copies, like a worker."""
+        strategy = _MirroredStrategy.__new__(_MirroredStrategy)
+        _construct_mirrored(strategy, self.devices, tf.distribute.ReductionToOneDevice())
+        strategy.extended._use_merge_call = lambda: False
+        _scope.enter_context(strategy.scope())
+        _scope.enter_context(tf.variable_creator_scope(_without_aggregation))
+        return strategy
+
+    def run(self, function: Callable[[int], Any]) -> Any:
+        """Calls `function` with the number of each local replica, on its device, and returns the first result."""
+        if self.strategy is None:
+            with tf.device(self.devices[0]):
+                return function(0)
+
+        def on_replica() -> Any:
+            return function(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group))
+
+        results = self.strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
+        return self.strategy.experimental_local_results(results)[0]
+
+
+def _without_aggregation(create: Callable[..., Any], **arguments: Any) -> Any:
+    if arguments.get("synchronization") != tf.VariableSynchronization.ON_READ:
+        arguments["aggregation"] = tf.VariableAggregation.NONE
+    return create(**arguments)
+
+
+@functools.cache
+def replicas() -> Replicas:
+    return Replicas()
+
+
+def copies(variable: Any) -> list[Any]:
+    """The `tf.Variable` of each local replica behind a Keras variable."""
+    return list(getattr(variable.value, "values", [variable.value]))
+
+
+def mirror_from_first_use() -> None:
+    """Not at import, which would stop the script from configuring its devices."""
+    for kind, name in (
+        (keras.layers.Layer, "__new__"),
+        (keras.optimizers.Optimizer, "__init__"),
+        (keras.metrics.Metric, "__init__"),
+    ):
+        wrapper = _after_replicas(getattr(kind, name))
+        setattr(kind, name, staticmethod(wrapper) if name == "__new__" else wrapper)
+
+
+def _after_replicas(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        if tf.executing_eagerly() and task.is_worker():
+            replicas()
+        return original(*arguments, **options)
+
+    return wrapper

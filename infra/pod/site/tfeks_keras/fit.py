@@ -1,0 +1,211 @@
+"""`fit` and `evaluate`: Keras's own, with our batches, our step and our last callback."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import keras
+from keras.src.backend.tensorflow import trainer
+
+from . import combine, devices, ending, epochs, feed, files, refusals, result, state, task
+from .cluster import control
+from .devices import replicas
+from .keeper import Keeper, SharedLogs, SharedStop
+from .step import Step, mean_logs
+
+_BATCH_HOOKS = ("on_batch_end", "on_train_batch_end", "on_test_batch_end")
+_ONLOOKERS = (keras.callbacks.ProgbarLogger, keras.callbacks.TensorBoard)
+_keepers: list[Keeper] = []  # of the fits in progress
+_fits = _steps = 0
+_calls: list[str] = []  # the calls in progress, such as an evaluate inside a fit
+
+
+def install() -> None:
+    refusals.refuse_strategies()
+    devices.mirror_from_first_use()
+    combine.install()
+    files.install()
+    for name, wrapper in (
+        ("fit", _fit),
+        ("evaluate", _evaluate),
+        ("predict", _predict),
+        ("make_train_function", _make_train_function),
+        ("make_test_function", _make_test_function),
+        ("_maybe_symbolic_build", _maybe_symbolic_build),
+        ("_get_metrics_result_or_logs", _results),
+    ):
+        _wrap(name, wrapper)
+    trainer.TFEpochIterator = functools.partial(_epochs, trainer.TFEpochIterator)
+
+
+def _wrap(name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(keras.Model, name)
+
+    @functools.wraps(original)
+    def method(*arguments: Any, **options: Any) -> Any:
+        return wrapper(original, *arguments, **options)
+
+    setattr(keras.Model, name, method)
+
+
+def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
+    global _fits, _steps
+    options = _named(fit, model, arguments, options)
+    with _together("fit"), ExitStack() as changes:
+        _fits += 1
+        callbacks = _callbacks(options)
+        if not any(isinstance(each, keras.callbacks.History) for each in callbacks):
+            callbacks.append(keras.callbacks.History())
+        keeper = Keeper(_fits, _steps, callbacks)
+        _keepers.append(keeper)
+        changes.callback(_keepers.pop)
+        if keeper.saved:
+            keeper.restore_files()
+            options["initial_epoch"] = keeper.saved["epoch"]
+        for logger in (each for each in callbacks if isinstance(each, keras.callbacks.CSVLogger)):
+            if keeper.saved:
+                changes.enter_context(patch.object(logger, "append", True))
+            if not task.IS_LEAD and files.is_shared(logger.filename):
+                changes.enter_context(patch.object(logger, "filename", os.devnull))
+        if keeper.saved and keeper.saved["finished"]:
+            # Keras still builds the model. No callback runs again, but they get back what they had learnt.
+            histories = [each for each in callbacks if isinstance(each, keras.callbacks.History)]
+            fit(model, **options | {"callbacks": [*histories, keeper], "epochs": 0, "verbose": 0})
+        else:
+            fit(model, **options | {"callbacks": [*_own(callbacks), keeper], "verbose": _verbosity(options)})
+            if replicas().count > 1:
+                state.reconcile(model, "the end of fit")
+            if task.IS_LEAD:
+                keeper.save(finished=True)
+        _steps = keeper.step
+        result.remember(model, keeper.epochs.spec)
+    return model.history
+
+
+def _evaluate(evaluate: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
+    options = _named(evaluate, model, arguments, options)
+    if options.get("_use_cached_eval_dataset"):  # fit's validation
+        with _inside("evaluate"):
+            return evaluate(model, **options)
+    with _together("evaluate"):
+        return evaluate(model, **options | {"callbacks": _own(_callbacks(options)), "verbose": _verbosity(options)})
+
+
+def _predict(predict: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
+    """Every worker needs the whole result, and computes it by itself."""
+    with _inside("predict"):
+        return predict(model, *arguments, **options)
+
+
+def _named(method: Callable[..., Any], model: Any, arguments: Any, options: dict[str, Any]) -> dict[str, Any]:
+    named = dict(inspect.signature(method).bind(model, *arguments, **options).arguments)
+    del named["self"]
+    named.update(named.pop("kwargs", {}))
+    return named
+
+
+@contextmanager
+def _together(call: str) -> Iterator[None]:
+    if not task.is_worker():
+        task.fail(
+            f"The script calls {call} in a subprocess of one that has imported TensorFlow, where it cannot reach the "
+            "other workers. Call it in the main process."
+        )
+    _join()
+    reports = control.gather(call, len(replicas().devices))
+    if len(set(reports)) > 1:
+        task.fail(f"The workers see different numbers of devices: {reports}.")
+    try:
+        with _inside(call):
+            yield
+    except BaseException:
+        ending.interrupted = True
+        raise
+    feed.settle()
+
+
+@contextmanager
+def _inside(call: str) -> Iterator[None]:
+    _calls.append(call)
+    try:
+        yield
+    finally:
+        _calls.pop()
+
+
+@functools.cache
+def _join() -> None:
+    replicas()
+    task.pulse()
+    ending.on_success(result.finish)
+    files.use_claims(control.from_lead("its first fit or evaluate", os.urandom(8).hex()))
+
+
+def _callbacks(options: dict[str, Any]) -> list[Any]:
+    given = options.get("callbacks") or []
+    callbacks = list(keras.tree.flatten(given.callbacks if isinstance(given, keras.callbacks.CallbackList) else given))
+    refusals.check_callbacks(callbacks)
+    return callbacks
+
+
+def _own(callbacks: list[Any]) -> list[Any]:
+    """Those that run on this worker."""
+    own = [each for each in callbacks if task.IS_LEAD or not isinstance(each, keras.callbacks.TensorBoard)]
+    watched = any(control.gather(f"the start of {_calls[-1]}", any(map(_watches_batches, callbacks))))
+    return [SharedLogs(), *own, SharedStop()] if watched and task.WORKERS > 1 else own  # two round trips a batch
+
+
+def _watches_batches(callback: Any) -> bool:
+    if isinstance(callback, _ONLOOKERS) or getattr(callback, "save_freq", None) == "epoch":
+        return False
+    hooks = {name: getattr(callback, name) for name in _BATCH_HOOKS}
+    return any(getattr(hook, "__func__", None) is not getattr(keras.callbacks.Callback, n) for n, hook in hooks.items())
+
+
+def _verbosity(options: dict[str, Any]) -> Any:
+    """A line for each epoch suits a log better than a progress bar, and one worker's is enough."""
+    verbose = options.get("verbose", "auto")
+    return (2 if verbose == "auto" else verbose) if task.IS_LEAD else 0
+
+
+def _epochs(plain: Callable[..., Any], **options: Any) -> Any:
+    if _calls[-1:] not in (["fit"], ["evaluate"]):
+        return plain(**options)
+    made = epochs.Epochs(**options)
+    if _keepers and _keepers[-1].epochs is None:
+        _keepers[-1].epochs = made
+    return made
+
+
+def _maybe_symbolic_build(build: Callable[..., Any], model: Any, iterator: Any = None, data_batch: Any = None) -> None:
+    if not isinstance(iterator, epochs.Epochs):  # our step builds the model without taking a batch
+        build(model, iterator, data_batch)
+
+
+def _make_train_function(make: Callable[..., Any], model: Any, force: bool = False) -> None:
+    make(model, force)
+    if not isinstance(model.train_function, Step):
+        model.train_function = Step(model, "train", model.train_function)
+
+
+def _make_test_function(make: Callable[..., Any], model: Any, force: bool = False) -> None:
+    make(model, force)
+    if not isinstance(model.test_function, Step):
+        model.test_function = Step(model, "test", model.test_function)
+
+
+def _results(results: Callable[..., Any], model: Any, logs: Any) -> Any:
+    """Keras calls this once after the last batch of an epoch, and of an evaluation."""
+    if replicas().count == 1:
+        return results(model, logs)
+    state.sum_metrics(model, "the end of the batches")
+    if _calls[-1] == "fit":
+        state.reconcile(model, "the end of an epoch")
+    merged = results(model, logs)
+    return mean_logs(logs) if merged is logs else merged

@@ -1,0 +1,64 @@
+"""What cannot be distributed ends the run with a message, instead of training twice."""
+
+import json
+import sys
+
+import pytest
+
+from tests import environments
+from tests.keras_fit.workers import SCRIPTS, Attempt
+
+
+def test_work_that_would_not_make_one_model_is_refused(tmp_path):
+    attempt = Attempt(tmp_path, environments.python("default"), SCRIPTS / "refused.py")
+    messages = json.loads((attempt.folders[0] / "messages.json").read_text())
+    for case, words in {
+        "own loop": "applies gradients outside model.fit",
+        "train_on_batch": "applies gradients outside model.fit",
+        "own strategy": "creates its own MirroredStrategy",
+        "backup": "Remove the BackupAndRestore",
+        "by hand": "weights differ at the end of an epoch",
+        "other model": "built different models",
+        "other path": "worker 0 reached fit and worker 1 reached evaluate",
+    }.items():
+        assert words in messages[case]
+    assert 1 in attempt.statuses
+    assert "weights differ at the end of the script" in attempt.fatal
+    assert not (attempt.run.path / "model").exists()
+
+
+def stand_in(module, source):
+    """A script that imports a module with this source, which is far quicker than installing the real one."""
+    return (
+        f"open('{module}.py', 'w').write({source!r}); import importlib; importlib.invalidate_caches(); import {module}"
+    )
+
+
+JAX = "__version__ = '3.10.0'\nclass backend:\n  def backend(): return 'jax'"
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("print('no model')", "ended without calling fit"),
+        (stand_in("keras", "__version__ = '3.4.1'"), "needs Keras 3.10 or later, and this environment has 3.4.1"),
+        (stand_in("keras", JAX), "the script uses jax"),
+        (stand_in("tf_keras", "class Model: pass") + "; tf_keras.Model().fit()", "trains with tf-keras"),
+    ],
+    ids=["no fit", "old Keras", "other backend", "tf-keras"],
+)
+def test_script_without_a_keras_3_fit_is_refused(tmp_path, script, words):
+    attempt = Attempt(tmp_path, sys.executable, "-c", script)
+    assert 1 in attempt.statuses
+    assert words in attempt.fatal
+
+
+@pytest.mark.parametrize(("script", "status"), [("1 / 0", 1), ("import sys; sys.exit(3)", 3)])
+def test_script_that_fails_by_itself_keeps_its_status_and_its_retries(tmp_path, script, status):
+    attempt = Attempt(tmp_path, sys.executable, "-c", script)
+    assert (status in attempt.statuses, attempt.fatal) == (True, "")
+
+
+def test_preparation_ahead_of_the_training_command_is_not_refused(tmp_path):
+    attempt = Attempt(tmp_path, "sh", "-c", f"'{sys.executable}' -c pass && echo prepared")
+    assert (attempt.statuses, attempt.fatal) == ([0, 0], "")

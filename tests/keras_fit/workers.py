@@ -1,0 +1,76 @@
+"""Starts a script as the workers of `strategy: keras`, with the launcher's variables but without the launcher."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.support import REPOSITORY, RunDirectory, wait_for
+
+SITE = next(REPOSITORY.glob("*/*/site/tfeks_keras")).parent
+SCRIPTS = Path(__file__).with_name("scripts")
+QUIET = {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
+
+
+def free_addresses(count: int) -> list[str]:
+    with ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
+
+
+def variables(run_dir: Path, addresses: list[str], index: int) -> dict[str, str]:
+    return {
+        "TF_CONFIG": json.dumps({"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}),
+        "TFEKS_KERAS": "1",
+        "TFEKS_INDEX": str(index),
+        "TFEKS_WORKERS": str(len(addresses)),
+        "TFEKS_RUN_DIR": str(run_dir),
+        "PYTHONPATH": os.pathsep.join([str(SITE), os.environ.get("KERAS_TEST_SITE", "")]),
+    }
+
+
+class Attempt:
+    """Each worker gets a new, empty working folder, as a new pod does. With `workers=0`, plain Python runs it."""
+
+    def __init__(self, root, python, *command, workers=2):
+        self.run = RunDirectory(root / "run")
+        self.run.path.mkdir(parents=True, exist_ok=True)
+        self.folders = [Path(tempfile.mkdtemp(prefix=f"worker-{i}-", dir=root)) for i in range(workers or 1)]
+        addresses, processes = free_addresses(workers), []
+        try:
+            for index, folder in enumerate(self.folders):
+                own = variables(self.run.path, addresses, index) if workers else {}
+                with (folder / "log").open("w") as log:
+                    process = subprocess.Popen(
+                        [python, *map(str, command)],
+                        cwd=folder,
+                        env=os.environ | QUIET | own | {"TFEKS_FATAL_FILE": str(folder / "fatal")},
+                        stdout=log,
+                        stderr=subprocess.STDOUT,
+                        start_new_session=True,
+                    )
+                processes.append(process)
+
+            def over():
+                statuses = [process.poll() for process in processes]
+                return any(statuses) or None not in statuses
+
+            wait_for(over, "the workers to end", timeout=600)
+        finally:
+            for process in processes:
+                process.kill()
+            self.statuses = [process.wait() for process in processes]
+            self.logs = [(folder / "log").read_text() for folder in self.folders]
+            print(*(log[-5000:] for log in self.logs), sep="\n----\n")  # pytest shows this only for a test that failed
+
+    @property
+    def fatal(self):
+        return next((path.read_text() for folder in self.folders for path in folder.glob("fatal")), "")
+
+    @property
+    def results(self):
+        assert not any(self.statuses)
+        return [json.loads((folder / "result.json").read_text()) for folder in self.folders]
