@@ -28,7 +28,7 @@ def variables(run_dir: Path, addresses: list[str], index: int) -> dict[str, str]
         "TFEKS_INDEX": str(index),
         "TFEKS_WORKERS": str(len(addresses)),
         "TFEKS_RUN_DIR": str(run_dir),
-        "PYTHONPATH": os.pathsep.join([str(SITE), os.environ.get("KERAS_TEST_SITE", "")]),
+        "PYTHONPATH": str(SITE),
     }
 
 

@@ -46,7 +46,9 @@ def dictionaries_of_unknown_length():
     model.compile(keras.optimizers.SGD(0.01), losses, metrics={"size": [keras.metrics.RootMeanSquaredError()]})
     rows = ({"a": X, "b": X[:, :1]}, {"kind": Y, "size": WEIGHTS[:, None]})
     data = tf.data.Dataset.from_tensor_slices(rows).filter(lambda *_: True).batch(15)
-    return model, model.fit(data, epochs=2, validation_data=data)
+    history = model.fit(data, epochs=2, validation_data=data).history
+    # Not each output's loss, which Keras weights by the batch size only where a trace happens to know it.
+    return model, history["loss"], history["val_loss"], history["val_size_root_mean_squared_error"]
 
 
 class Batches(keras.utils.PyDataset):
@@ -81,10 +83,9 @@ class Pair(keras.Model):
     def train_step(self, x):
         for part, optimizer in zip(self.parts, (self.first, self.second), strict=True):
             with tf.GradientTape() as tape:
-                errors = tf.square(self.parts[1](self.parts[0](x)) - x)
-                loss = tf.reduce_mean(errors)
+                loss = tf.reduce_mean(tf.square(self.parts[1](self.parts[0](x)) - x))
             optimizer.apply(tape.gradient(loss, part.trainable_weights), part.trainable_weights)
-        self.tracker.update_state(errors)
+        self.tracker.update_state(loss)
         return {"error": self.tracker.result()}
 
 
@@ -103,6 +104,7 @@ for case in (
     masked_sequences,
     own_step,
 ):
+    keras.utils.clear_session()
     keras.utils.set_random_seed(1)
     model, *figures = case()
     figures = [getattr(each, "history", each) for each in figures]

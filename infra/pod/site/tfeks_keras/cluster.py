@@ -44,15 +44,18 @@ def serve_when_tensorflow_starts() -> None:
     context.Context.ensure_initialized = serve_and_start
 
 
-def total(value: Any, group: int, size: int, name: object, timeout: float = 0) -> Any:
-    """The sum of `value` over a group. Members meet by `name`, so it does not matter who traced what, or when."""
-    key = zlib.crc32(repr((group, name, value.dtype.name, value.shape.as_list())).encode()) >> 1
+def total(value: Any, group: int, size: int, name: object, timeout: float = 0, order: Any = None) -> Any:
+    """The sum of `value` over a group. Members meet by `name`, so it does not matter who traced what, or when.
+
+    In a graph, sums with the same variable as `order` run one after another, and others side by side.
+    """
+    key = zlib.crc32(repr((group, name, value.dtype.name, str(value.shape))).encode()) >> 1
     return tf.raw_ops.CollectiveReduceV2(
         input=value,
         group_size=size,
         group_key=group,
         instance_key=key,
-        ordering_token=[],
+        ordering_token=[] if order is None else [order.handle],
         merge_op="Add",
         final_op="Id",
         timeout_seconds=timeout,

@@ -6,6 +6,7 @@ A replica's loss is a mean over its own rows. Its gradients count in proportion 
 from __future__ import annotations
 
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,7 +41,13 @@ class Replica:
 
     def total(self, value: Any) -> Any:
         self.sums += 1
-        return cluster.total(value, cluster.REPLICA_GROUP, replicas().count, (self.kind, self.sums))
+        group = replicas()
+        if group.strategy:
+            # Local replicas are traced in turn. Unless all have got this far, TensorFlow may make one's earlier
+            # operations wait for another's later ones, which wait for this sum.
+            tf.distribute.get_replica_context().merge_call(lambda _: None)
+        name = (self.kind, self.sums)
+        return cluster.total(value, cluster.REPLICA_GROUP, group.count, name, order=group.shares[self.number])
 
 
 def current() -> Replica | None:
@@ -86,26 +93,30 @@ def _with_summed_gradients(apply: Callable[..., Any]) -> Any:
         if replica is None or replica.applying:
             return apply(self, grads, trainable_variables)
         replica.optimizers.append(self)
+        if replicas().count > 1:
+            trainable_variables = None if trainable_variables is None else list(trainable_variables)
+            known = getattr(self, "inner_optimizer", self)._trainable_variables
+            grads = _summed(replica, list(grads), trainable_variables or known)
         replica.applying = True
         try:
-            return apply(self, _summed(replica, list(grads)) if replicas().count > 1 else grads, trainable_variables)
+            return apply(self, grads, trainable_variables)
         finally:
             replica.applying = False
 
     return _plain(wrapper)
 
 
-def _summed(replica: Replica, gradients: list[Any]) -> list[Any]:
+def _summed(replica: Replica, gradients: list[Any], variables: list[Any]) -> list[Any]:
     """In one message, since each costs a round trip."""
     present = {i: tf.convert_to_tensor(gradient) for i, gradient in enumerate(gradients) if gradient is not None}
     if not present:
         return gradients
     wide = tf.float64 if any(gradient.dtype == tf.float64 for gradient in present.values()) else tf.float32
-    flat = tf.concat([tf.cast(tf.reshape(gradient, [-1]), wide) for gradient in present.values()], axis=0)
-    flat = replica.total(flat * tf.cast(replica.share, wide))
-    pieces = tf.split(flat, [tf.size(gradient) for gradient in present.values()])
-    for (i, gradient), piece in zip(present.items(), pieces):
-        gradients[i] = tf.cast(tf.reshape(piece, tf.shape(gradient)), gradient.dtype)
+    sizes = {i: math.prod(variables[i].shape) for i in present}
+    flat = tf.concat([tf.cast(tf.reshape(present[i], [size]), wide) for i, size in sizes.items()], axis=0)
+    pieces = tf.split(replica.total(flat * tf.cast(replica.share, wide)), list(sizes.values()))
+    for i, piece in zip(present, pieces):
+        gradients[i] = tf.cast(tf.reshape(piece, variables[i].shape), present[i].dtype)
     return gradients
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any
 
 import keras
@@ -14,7 +13,6 @@ from . import task
 
 _MirroredStrategy = tf.distribute.MirroredStrategy
 _construct_mirrored = _MirroredStrategy.__init__  # the script's own calls are refused
-_scope = ExitStack()  # never left
 
 
 class Replicas:
@@ -28,16 +26,25 @@ class Replicas:
         for device in self.devices:
             with tf.device(device):
                 self.shares.append(tf.Variable(0.0, trainable=False))
+        self._scopes: list[Any] = []
         self.strategy = self._mirror() if len(self.devices) > 1 else None
 
     def _mirror(self) -> Any:
         """The strategy only copies variables and runs replicas. Each replica updates its own copies, like a worker."""
         strategy = _MirroredStrategy.__new__(_MirroredStrategy)
-        _construct_mirrored(strategy, self.devices, tf.distribute.ReductionToOneDevice())
+        local_sums = tf.distribute.ReductionToOneDevice()  # the default's collective operations would meet ours
+        _construct_mirrored(strategy, self.devices, local_sums)
+        strategy.extended._get_cross_device_ops = lambda _: local_sums
         strategy.extended._use_merge_call = lambda: False
-        _scope.enter_context(strategy.scope())
-        _scope.enter_context(tf.variable_creator_scope(_without_aggregation))
         return strategy
+
+    def enter_scope(self) -> None:
+        """For good, though `clear_session` forgets it."""
+        if self.strategy and not tf.distribute.has_strategy():
+            self._scopes.append(self.strategy.scope())
+            self._scopes[-1].__enter__()
+            # Through the graph: `tf.variable_creator_scope` would complain of never being left.
+            tf.compat.v1.get_default_graph()._variable_creator_stack += [(100, _without_aggregation)]
 
     def run(self, function: Callable[[int], Any]) -> Any:
         """Calls `function` with the number of each local replica, on its device, and returns the first result."""
@@ -46,7 +53,7 @@ class Replicas:
                 return function(0)
 
         def on_replica() -> Any:
-            return function(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group))
+            return function(int(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group)))
 
         results = self.strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
         return self.strategy.experimental_local_results(results)[0]
@@ -83,7 +90,7 @@ def _after_replicas(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         if tf.executing_eagerly() and task.is_worker():
-            replicas()
+            replicas().enter_scope()
         return original(*arguments, **options)
 
     return wrapper

@@ -25,14 +25,11 @@ recent: list[str] = []  # the paths of files saved since a checkpoint last looke
 _saves: Counter[str] = Counter()
 _claims: Path | None = None
 _busy = False
-_START = Path.cwd().resolve()  # the worker's own folder, even where it lies on the volume
 
 
 def is_shared(path: Any) -> bool:
-    resolved = Path(path).resolve()
-    roots = (task.RUN_DIR, os.environ.get("TFEKS_DATA_DIR", task.RUN_DIR))
-    own = task.RUN_DIR.resolve() != _START and resolved.is_relative_to(_START)
-    return not own and any(resolved.is_relative_to(Path(root).resolve()) for root in roots)
+    roots = (task.RUN_DIR, Path(os.environ.get("TFEKS_DATA_DIR", task.RUN_DIR)))
+    return any(Path(path).resolve().is_relative_to(root.resolve()) for root in roots)
 
 
 def drop_claims() -> None:

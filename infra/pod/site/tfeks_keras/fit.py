@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest.mock import patch
 
 import keras
 from keras.src.backend.tensorflow import trainer
@@ -70,9 +69,11 @@ def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -
             options["initial_epoch"] = keeper.saved["epoch"]
         for logger in (each for each in callbacks if isinstance(each, keras.callbacks.CSVLogger)):
             if keeper.saved:
-                changes.enter_context(patch.object(logger, "append", True))
+                changes.callback(setattr, logger, "append", logger.append)
+                logger.append = True
             if not task.IS_LEAD and files.is_shared(logger.filename):
-                changes.enter_context(patch.object(logger, "filename", os.devnull))
+                changes.callback(setattr, logger, "filename", logger.filename)
+                logger.filename = os.devnull
         if keeper.saved and keeper.saved["finished"]:
             # Keras still builds the model. No callback runs again, but they get back what they had learnt.
             histories = [each for each in callbacks if isinstance(each, keras.callbacks.History)]
@@ -118,6 +119,7 @@ def _together(call: str) -> Iterator[None]:
             "other workers. Call it in the main process."
         )
     _join()
+    replicas().enter_scope()
     reports = control.gather(call, len(replicas().devices))
     if len(set(reports)) > 1:
         task.fail(f"The workers see different numbers of devices: {reports}.")

@@ -38,15 +38,13 @@ def _seed_datasets(module: Any) -> None:
     get_seed = module.get_seed
 
     def get_shared_seed(seed: Any) -> Any:
-        return get_seed(_source.getrandbits(31) if seed is None and not _tensorflow_is_seeded() else seed)
+        from tensorflow.python.eager import context
+
+        # A dataset made inside `interleave` is made anew each time, and with a seed would never change its order.
+        unseeded = seed is None and context.global_seed() is None and context.executing_eagerly()
+        return get_seed(_source.getrandbits(31) if unseeded else seed)
 
     module.get_seed = get_shared_seed
-
-
-def _tensorflow_is_seeded() -> bool:
-    from tensorflow.python.eager import context
-
-    return context.global_seed() is not None
 
 
 @contextmanager
@@ -54,13 +52,14 @@ def shared_array_order() -> Iterator[None]:
     """While Keras builds its pipeline over arrays, whose shuffle takes no seed."""
     import numpy as np
     import tensorflow as tf
+    from tensorflow.python.eager import context
 
     shuffle, generator = tf.random.shuffle, np.random.default_rng(_source.getrandbits(64))
 
     def shared_shuffle(indices: Any) -> Any:
         return tf.ensure_shape(tf.numpy_function(generator.permutation, [indices], indices.dtype), indices.shape)
 
-    if not _tensorflow_is_seeded():
+    if context.global_seed() is None:
         tf.random.shuffle = shared_shuffle
     try:
         yield

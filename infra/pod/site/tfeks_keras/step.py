@@ -68,6 +68,8 @@ class Step:
         if replicas().strategy or self._model.run_eagerly:
             _build_symbolically(self._model, spec)
         function = functools.partial(self._step, spec) if self._model.run_eagerly else self._trace(spec)
+        if any(len(copies(weight)) != len(replicas().devices) for weight in self._model.trainable_weights):
+            task.fail("The model has variables that were made outside Keras, which cannot be copied to several GPUs.")
         self._functions.append((spec, function))
         return function
 
