@@ -10,6 +10,7 @@ from tests.keras_fit.example import assert_keras_example_resumed, write_interrup
 from tests.support import REPOSITORY, SCRIPTS, wait_for, write_paced_example
 from tests.tools import call
 
+pytestmark = pytest.mark.slow
 SCORE = """
 import sys, numpy as np, tensorflow as tf
 rows = np.random.default_rng(0).permutation(np.loadtxt(sys.argv[2], delimiter=","))[:360]

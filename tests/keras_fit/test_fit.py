@@ -8,6 +8,7 @@ from tests import environments
 from tests.keras_fit.workers import SCRIPTS, Attempt
 from tests.tools import call
 
+pytestmark = pytest.mark.slow
 BOTH = pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
 SERVE = """
 import sys, keras, tensorflow as tf

@@ -9,6 +9,7 @@ from tests import environments
 from tests.keras_fit.workers import SCRIPTS, Attempt
 
 
+@pytest.mark.slow
 def test_work_that_would_not_make_one_model_is_refused(tmp_path):
     attempt = Attempt(tmp_path, environments.python("default"), SCRIPTS / "refused.py")
     messages = json.loads((attempt.folders[0] / "messages.json").read_text())

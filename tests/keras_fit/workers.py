@@ -58,7 +58,7 @@ class Attempt:
                 statuses = [process.poll() for process in processes]
                 return any(statuses) or None not in statuses
 
-            wait_for(over, "the workers to end", timeout=600)
+            wait_for(over, "the workers to end")
         finally:
             for process in processes:
                 process.kill()

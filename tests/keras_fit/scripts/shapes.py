@@ -86,7 +86,7 @@ class Pair(keras.Model):
                 loss = tf.reduce_mean(tf.square(self.parts[1](self.parts[0](x)) - x))
             optimizer.apply(tape.gradient(loss, part.trainable_weights), part.trainable_weights)
         self.tracker.update_state(loss)
-        return {"error": self.tracker.result()}
+        return {"renamed": self.tracker.result()}
 
 
 def own_step():

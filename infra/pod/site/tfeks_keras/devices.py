@@ -44,7 +44,7 @@ class Replicas:
             self._scopes.append(self.strategy.scope())
             self._scopes[-1].__enter__()
             # Through the graph: `tf.variable_creator_scope` would complain of never being left.
-            tf.compat.v1.get_default_graph()._variable_creator_stack += [(100, _without_aggregation)]
+            tf.compat.v1.get_default_graph()._variable_creator_stack += [(100, _independent_copies)]
 
     def run(self, function: Callable[[int], Any]) -> Any:
         """Calls `function` with the number of each local replica, on its device, and returns the first result."""
@@ -59,10 +59,11 @@ class Replicas:
         return self.strategy.experimental_local_results(results)[0]
 
 
-def _without_aggregation(create: Callable[..., Any], **arguments: Any) -> Any:
+def _independent_copies(create: Callable[..., Any], **arguments: Any) -> Any:
     if arguments.get("synchronization") != tf.VariableSynchronization.ON_READ:
         arguments["aggregation"] = tf.VariableAggregation.NONE
-    return create(**arguments)
+    with tf.init_scope():  # a mirrored variable cannot be initialized inside a step that is being traced
+        return create(**arguments)
 
 
 @functools.cache

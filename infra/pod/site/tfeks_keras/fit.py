@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import keras
+import numpy as np
 from keras.src.backend.tensorflow import trainer
 
 from . import combine, devices, ending, epochs, feed, files, refusals, result, state, task
@@ -206,8 +207,16 @@ def _results(results: Callable[..., Any], model: Any, logs: Any) -> Any:
     """Keras calls this once after the last batch of an epoch, and of an evaluation."""
     if replicas().count == 1:
         return results(model, logs)
+    own = replicas().run(lambda _: model.get_metrics_result())
     state.sum_metrics(model, "the end of the batches")
     if _calls[-1] == "fit":
         state.reconcile(model, "the end of an epoch")
     merged = results(model, logs)
-    return mean_logs(logs) if merged is logs else merged
+    if merged is not logs:
+        return merged
+    # The script's own step chose the logs. Those that are a metric's result, under any name, get its total.
+    shown = {key: [name for name in own if np.array_equal(own[name], value)] for key, value in logs.items()}
+    sources = control.from_lead("the end of the batches", shown)
+    totals = model.get_metrics_result()
+    found = {key: totals[key if key in names else names[0]] for key, names in sources.items() if names}
+    return {**mean_logs(logs), **found}

@@ -52,7 +52,11 @@ class Step:
             return function(*batch.tensors)
         # A replica without a row must still take part. It borrows one, with no share, and forgets what that changed.
         idle = [n for n in range(len(group.devices)) if group.first + n >= batch.rows]
-        changing = [*self._model.non_trainable_weights, *self._model.metrics_variables]
+        layers = [layer for layer in self._model._flatten_layers() if not getattr(layer, "synchronized", False)]
+        changing = [
+            *(each for layer in layers for each in layer._non_trainable_variables),
+            *self._model.metrics_variables,
+        ]
         before = [(copies(each)[n], tf.identity(copies(each)[n])) for each in changing for n in idle]
         logs = function(*batch.tensors)
         for variable, value in before:
