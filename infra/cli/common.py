@@ -1,4 +1,4 @@
-"""What all subcommands share: their options, their errors and their two output streams."""
+"""What all subcommands share: their options and their two output streams."""
 
 import json
 import os
@@ -7,7 +7,10 @@ from typing import Annotated
 
 import typer
 
+from ..backends.local.backend import LOCAL_DATA as LOCAL_DATA
 from ..config import Config, load
+from ..errors import Failure as Failure
+from ..errors import UsageError as UsageError
 
 StackOption = Annotated[
     str | None, typer.Option("--stack", "-s", help="The stack. Default: the selected one, else dev.")
@@ -15,17 +18,6 @@ StackOption = Annotated[
 CwdOption = Annotated[Path, typer.Option("--cwd", "-C", help="Run as if started in this folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 HERE = Path(".")
-LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data in local runs
-
-
-class Failure(Exception):
-    """The run or the check failed."""
-
-    status = 1
-
-
-class UsageError(Failure):
-    status = 2
 
 
 def say(message: str, color: str | None = None) -> None:

@@ -10,9 +10,9 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from infra import client
 from infra.catalog import versions
 from infra.cli import main
-from infra.cli.remote import runs
 from infra.config import parse
 from infra.workload import build, transfer
 from infra.workload.common import GROUP_LABEL, RUN_LABEL
@@ -28,6 +28,7 @@ def cluster():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            server.tokens.append(self.headers["Authorization"])
             replies = server.answers.get(self.path.partition("?")[0], [404])
             reply = replies.pop(0) if len(replies) > 1 else replies[0]
             self.send_response(reply if isinstance(reply, int) else 200)
@@ -38,7 +39,7 @@ def cluster():
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers = {}
+        server.answers, server.tokens = {}, []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -173,6 +174,18 @@ def test_a_failing_credential_command_is_the_message(laptop, cluster):
     assert "Token has expired" in laptop.refusal("status")
 
 
+@pytest.mark.parametrize(("expiry", "renewed"), [("2000-01-01T00:00:00Z", True), ("2999-01-01T00:00:00Z", False)])
+def test_a_token_is_renewed_when_it_has_expired(laptop, cluster, expiry, renewed):
+    version = "client.authentication.k8s.io/v1"
+    answer = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s", "expirationTimestamp": expiry}}
+    plugin = {"apiVersion": version, "command": "/bin/sh", "args": ["-c", f"printf '{json.dumps(answer)}' $$"]}
+    laptop.existing(kubeconfig(cluster.server_port, {"exec": plugin}))
+    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
+    assert laptop.tfeks("wait")[0] == 0
+    assert cluster.tokens[0].startswith("Bearer ")
+    assert (cluster.tokens[0] != cluster.tokens[-1]) == renewed
+
+
 def test_refused_credentials_get_one_line(laptop, cluster):
     laptop.existing(kubeconfig(cluster.server_port))
     cluster.answers = {CLAIM: [401]}
@@ -180,7 +193,7 @@ def test_refused_credentials_get_one_line(laptop, cluster):
 
 
 def test_wait_sits_out_an_outage_and_ends_with_the_last_trial(laptop, cluster, monkeypatch):
-    monkeypatch.setattr(runs, "POLL_SECONDS", 0)
+    monkeypatch.setattr(client, "POLL_SECONDS", 0)
     laptop.existing(kubeconfig(cluster.server_port))
     course = [jobs(a=None, b=None), 503, 503, jobs(a="Complete", b=None), jobs(a="Complete", b="Complete")]
     cluster.answers = {CLAIM: [{}], JOBS: course}
@@ -192,7 +205,11 @@ def test_wait_shows_the_warnings_of_a_success_without_starting_a_pod(laptop, clu
     laptop.existing(kubeconfig(cluster.server_port))
     end = {"terminated": {"exitCode": 0, "message": "succeeded\nno checkpoint was written\n"}}
     labels = {RUN_LABEL: "a", "batch.kubernetes.io/controller-uid": "a"}
-    pod = {"metadata": {"labels": labels}, "status": {"phase": "Succeeded", "containerStatuses": [{"state": end}] * 2}}
+    metadata = {"name": "a-0", "creationTimestamp": "", "labels": labels}
+    pod = {
+        "metadata": metadata,
+        "status": {"phase": "Succeeded", "containerStatuses": [{"name": "worker", "state": end}] * 2},
+    }
     cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")], "/api/v1/namespaces/team/pods": [{"items": [pod]}]}
     assert laptop.tfeks("wait") == (0, "a succeeded.\na: warning: no checkpoint was written.\n", "")
 

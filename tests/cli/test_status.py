@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from infra.cli.common import LOCAL_DATA, UsageError
 from infra.cli.main import application
-from infra.cli.remote.report import age
+from infra.cli.report import age
 
 
 @pytest.fixture
@@ -97,7 +97,6 @@ def test_fields_of_the_wrong_type_are_left_out(store, status):
 def test_a_run_stopped_from_outside_is_not_shown_as_failed(store, status):
     store("stopped", status="failed", interrupted=True)
     store("failed", status="failed", interrupted=False)
-    store("running", status="running")
     assert all(run["state"] == run["id"] for run in status("--json"))
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from infra.cli.remote.states import Deployed, status_of
+from infra.backends.kubernetes.jobs import Job
+from infra.backends.status import status_of
 from infra.pod.layout import FATAL
 
 CREATED = "2026-01-01T00:00:00Z"
@@ -25,11 +26,14 @@ def job(*conditions, reason="BackoffLimitExceeded", pods=1):
     return {"metadata": {"uid": "job", "creationTimestamp": CREATED}, "spec": {"parallelism": pods}, "status": status}
 
 
-def pod(phase="Pending", verdict=None, **state):
-    spec = {"containers": [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}], "nodeName": None if verdict else "node"}
+def pod(phase="Pending", unscheduled=None, **state):
+    spec = {
+        "containers": [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}],
+        "nodeName": None if unscheduled else "node",
+    }
     status = {
         "phase": phase,
-        "conditions": [{"type": "PodScheduled", "message": verdict or ""}],
+        "conditions": [{"type": "PodScheduled", "message": unscheduled or ""}],
         "containerStatuses": [{"name": "worker", "image": "acme/trainer:1", "state": state}],
     }
     return {"metadata": {"uid": "pod", "name": "a-0", "creationTimestamp": CREATED}, "spec": spec, "status": status}
@@ -51,17 +55,17 @@ def stored(**record):
 @pytest.mark.parametrize(
     ("subject", "history", "others_running", "words"),
     [
-        (pod(verdict=NO_NODE), [], False, "no GPU node with room"),
-        (pod(verdict=NO_NODE), [TRIGGERED], False, "no GPU node yet. One is starting"),
-        (pod(verdict=NO_NODE), [TRIGGERED, BACKOFF], False, "vCPU quota"),
-        (pod(verdict=NO_GPU), [TRIGGERED, BACKOFF], True, "vCPU quota"),
-        (pod(verdict=NO_NODE), [BACKOFF, TRIGGERED], False, "One is starting"),
-        (pod(verdict=NO_NODE), [TRIGGERED, GCE], False, "GCE quota exceeded"),
-        (pod(verdict=NO_GPU), [FULL], True, "queued behind other trials"),
-        (pod(verdict=NO_GPU), [], True, "queued behind other trials"),
-        (pod(verdict=NO_GPU), [FULL], False, "maxSize"),
-        (pod(verdict=NO_NODE), [TOO_LARGE], False, "a new one would not either"),
-        (pod(verdict=UNBOUND), [], True, "the volume is not ready"),
+        (pod(unscheduled=NO_NODE), [], False, "no GPU node with room"),
+        (pod(unscheduled=NO_NODE), [TRIGGERED], False, "no GPU node yet. One is starting"),
+        (pod(unscheduled=NO_NODE), [TRIGGERED, BACKOFF], False, "vCPU quota"),
+        (pod(unscheduled=NO_GPU), [TRIGGERED, BACKOFF], True, "vCPU quota"),
+        (pod(unscheduled=NO_NODE), [BACKOFF, TRIGGERED], False, "One is starting"),
+        (pod(unscheduled=NO_NODE), [TRIGGERED, GCE], False, "GCE quota exceeded"),
+        (pod(unscheduled=NO_GPU), [FULL], True, "queued behind other trials"),
+        (pod(unscheduled=NO_GPU), [], True, "queued behind other trials"),
+        (pod(unscheduled=NO_GPU), [FULL], False, "maxSize"),
+        (pod(unscheduled=NO_NODE), [TOO_LARGE], False, "a new one would not either"),
+        (pod(unscheduled=UNBOUND), [], True, "the volume is not ready"),
         (pod(), [TRIGGERED, MOUNT], False, "cannot mount a volume"),
         (pod(), [MOUNT, ("Pulling", 'Pulling image "acme/trainer:1"')], False, "pulling the image"),
         (pod(waiting={"reason": "ImagePullBackOff"}), [], False, "cannot pull the image acme/trainer:1"),
@@ -70,20 +74,20 @@ def stored(**record):
 )
 def test_a_waiting_pod_is_explained_by_the_newest_evidence(subject, history, others_running, words):
     noise = events(*[BACKOFF] * 5, uid="another pod")
-    status = status_of("a", None, Deployed(job(), [subject], events(*history) + noise, {}, others_running))
+    status = status_of("a", None, Job(job(), [subject], events(*history) + noise, {}, others_running))
     assert status.state == "waiting"
     assert words in status.waiting[0]["message"]
 
 
 def test_pods_that_the_quota_keeps_out_are_counted():
     refusal = ("FailedCreate", 'Error creating: pods "a-1-x" is forbidden: exceeded quota: training, requested: cpu=2')
-    status = status_of("a", None, Deployed(job(pods=3), [pod("Running")], events(refusal, uid="job")))
+    status = status_of("a", None, Job(job(pods=3), [pod("Running")], events(refusal, uid="job")))
     assert [(each["cause"], each["pods"]) for each in status.waiting] == [("namespace-quota", 2)]
 
 
 def test_a_live_job_overrules_a_record_of_its_evicted_pod():
     evicted = stored(status="failed", interrupted=True, reason="stopped")
-    status = status_of("a", evicted, Deployed(job(), [pod("Failed"), pod("Running")]))
+    status = status_of("a", evicted, Job(job(), [pod("Failed"), pod("Running")]))
     assert (status.state, status.reason) == ("running", None)
 
 
@@ -98,13 +102,13 @@ GAVE_UP = pod("Failed", terminated={"exitCode": FATAL, "message": "no GPU is vis
 @pytest.mark.parametrize(
     ("record", "deployed", "words"),
     [
-        (stored(status="running"), Deployed(job("Failed"), [KILLED]), "ran out of memory"),
-        (stored(status="failed", reason="old", submission="earlier"), Deployed(job("Failed"), [KILLED]), "memory"),
-        (stored(status="failed", reason="a bug"), Deployed(job("Failed"), [KILLED]), "a bug"),
-        (None, Deployed(job("Failed"), [KILLED, GAVE_UP]), "no GPU is visible"),
+        (stored(status="running"), Job(job("Failed"), [KILLED]), "ran out of memory"),
+        (stored(status="failed", reason="old", submission="earlier"), Job(job("Failed"), [KILLED]), "memory"),
+        (stored(status="failed", reason="a bug"), Job(job("Failed"), [KILLED]), "a bug"),
+        (None, Job(job("Failed"), [KILLED, GAVE_UP]), "no GPU is visible"),
         (
             stored(status="failed", reason="stopped", interrupted=True),
-            Deployed(job("Failed", reason="DeadlineExceeded")),
+            Job(job("Failed", reason="DeadlineExceeded")),
             "ran out of time",
         ),
     ],
@@ -116,6 +120,6 @@ def test_a_failed_job_gets_the_reason_that_belongs_to_it(record, deployed, words
 
 
 def test_a_run_has_not_ended_while_its_pods_are_being_stopped():
-    stopping = Deployed(job("SuccessCriteriaMet"))
+    stopping = Job(job("SuccessCriteriaMet"))
     assert (status_of("a", None, stopping).state, stopping.ended) == ("succeeded", False)
-    assert Deployed(job("SuccessCriteriaMet", "Complete")).ended
+    assert Job(job("SuccessCriteriaMet", "Complete")).ended

@@ -4,53 +4,39 @@ import ast
 import io
 import json
 import os
-import select
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from infra.cli.common import Failure, UsageError
-from infra.cli.logs import Reader
-from infra.cli.remote import transfer_pod, trees
-from infra.cli.remote.progress import copying
-from infra.cli.remote.states import RunStatus
-from infra.cli.remote.volume import Volume
-from infra.cli.remote.wire import BLOCK, Lost, Refused, Wire
-from infra.cli.upload import destination
-
-
-class Pipes:
-    def __init__(self, process):
-        self.process = process
-
-    def read(self, size):
-        data = b""
-        while len(data) < size and (part := self.process.stdout.read(size - len(data))):
-            data += part
-        return data
-
-    def write(self, data):
-        try:
-            while data:
-                data = data[self.process.stdin.write(data) :]
-        except BrokenPipeError:
-            raise Lost("broken pipe") from None
-
-    def has_input(self):
-        return bool(select.select([self.process.stdout], [], [], 0)[0])
+from infra.backends.files import copy, destination
+from infra.backends.kubernetes import transfer
+from infra.backends.logs import LogReader
+from infra.backends.status import RunStatus
+from infra.errors import Failure, UsageError
+from infra.pod.volume.copying import read_files, write_files
+from infra.pod.volume.wire import BLOCK, WINDOW, Disconnected, TransferError, Wire
 
 
 @contextmanager
 def server(data: Path, idle_seconds=60):
-    arguments = [transfer_pod.BOOTSTRAP, data, data.parent / "lock", str(idle_seconds)]
+    """Yields the process, and a wire to it."""
+    arguments = [transfer.BOOTSTRAP, data, data.parent / "lock", str(idle_seconds)]
     command = [sys.executable, "-I", "-S", "-X", "utf8", "-c", *arguments]  # -S: the standard library alone
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
-        pipes = Pipes(process)
-        pipes.write(transfer_pod.server_source())
-        yield pipes
+
+    def send(content):
+        try:
+            while content:
+                content = content[os.write(process.stdin.fileno(), content) :]
+        except BrokenPipeError:
+            raise Disconnected("broken pipe") from None
+
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        send(transfer.server_source())
+        yield process, Wire(process.stdout.read, send)
 
 
 @pytest.fixture
@@ -60,8 +46,19 @@ def data(tmp_path):
 
 
 @pytest.fixture
-def volume(data):
-    with closing(Volume(lambda: server(data))) as opened:
+def processes():
+    return []
+
+
+@pytest.fixture
+def volume(data, processes):
+    @contextmanager
+    def connect(_):
+        with server(data) as (process, wire):
+            processes.append(process)
+            yield wire
+
+    with closing(transfer.RemoteVolume(connect)) as opened:
         yield opened
 
 
@@ -76,21 +73,16 @@ def contents(root: Path) -> dict[str, bytes]:
     return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
-def recording(sources, tally=None) -> bytes:
-    stream = io.BytesIO()
-    trees.send(Wire(stream.read, stream.write), sources, tally or trees.Tally())
-    return stream.getvalue()
-
-
-def replay(recorded: bytes, root: Path) -> trees.Tally:
-    stream, tally = io.BytesIO(recorded), trees.Tally()
-    trees.receive(Wire(stream.read, stream.write), root, tally)
-    return tally
+def copied(items, target) -> list[str]:
+    """Copies into a folder or a volume, and returns what is said about it."""
+    events = []
+    copy("Copy", items, partial(write_files, root=target) if isinstance(target, Path) else target.write, events.append)
+    return [event.message for event in events if not event.copied]
 
 
 def test_a_folder_comes_back_as_it_went_up(tmp_path, data, volume):
     files = {
-        "big.bin": os.urandom(3 * BLOCK + 1),
+        "big.bin": os.urandom(WINDOW + 4 * BLOCK + 1),
         "empty": b"",
         "a b/\u6570\u636e/run.sh": b"#!/bin/sh\n",
         "n" * 255: b"x",
@@ -98,14 +90,12 @@ def test_a_folder_comes_back_as_it_went_up(tmp_path, data, volume):
     source = write(tmp_path / "source", files)
     (source / "a b/\u6570\u636e/run.sh").chmod(0o755)
     (source / "hollow").mkdir()
-    up, down = trees.Tally(), trees.Tally()
-    volume.upload({"sets/one": source}, up)
-    volume.fetch({"back": "sets/one"}, tmp_path, down)
+    up = copied(read_files({"sets/one": source}), volume)
+    down = copied(volume.read({"back": "sets/one"}), tmp_path)
     assert contents(data / "sets/one") == contents(tmp_path / "back") == files
     assert os.access(tmp_path / "back/a b/\u6570\u636e/run.sh", os.X_OK)
     assert (tmp_path / "back/hollow").is_dir()
-    assert (up.files, up.bytes, up.total) == (down.files, down.bytes, down.total)
-    assert down.bytes == down.total == sum(map(len, files.values()))
+    assert up == down == ["Copy: 4 files, 5.2 MB, checksums verified."]
 
 
 def test_links_never_carry_a_file_from_outside_the_folder(tmp_path, data, volume):
@@ -113,11 +103,10 @@ def test_links_never_carry_a_file_from_outside_the_folder(tmp_path, data, volume
     for name, target in {"best": "model", "leak": "../../private", "up": "..", "loop": "loop"}.items():
         (data / "runs/a" / name).symlink_to(target)
     os.mkfifo(data / "runs/a/pipe")
-    tally = trees.Tally()
-    volume.fetch({"a": "runs/a"}, tmp_path, tally)
+    *warnings, _ = copied(volume.read({"a": "runs/a"}), tmp_path)
     assert contents(tmp_path / "a") == {"model": b"weights", "best": b"weights"}
     assert not any(path.is_symlink() for path in (tmp_path / "a").iterdir())
-    assert [note.split()[0] for note in tally.notes] == ["a/leak", "a/loop", "a/pipe", "a/up"]
+    assert [note.split()[0] for note in warnings] == ["a/leak", "a/loop", "a/pipe", "a/up"]
 
 
 def test_an_upload_does_not_write_through_a_link_on_the_volume(tmp_path, data, volume):
@@ -126,8 +115,8 @@ def test_an_upload_does_not_write_through_a_link_on_the_volume(tmp_path, data, v
     (data / "file").symlink_to(outside / "file")
     source = write(tmp_path, {"new": os.urandom(20 * BLOCK)}) / "new"
     with pytest.raises(Failure, match="linked is a link"):
-        volume.upload({"linked/file": source}, trees.Tally())
-    volume.upload({"file": source}, trees.Tally())
+        volume.write(read_files({"linked/file": source}))
+    volume.write(read_files({"file": source}))
     assert contents(outside) == {"file": b"old"}
     assert (data / "file").read_bytes() == source.read_bytes()
 
@@ -135,45 +124,59 @@ def test_an_upload_does_not_write_through_a_link_on_the_volume(tmp_path, data, v
 @pytest.mark.parametrize("name", ["../escaped", "a/../../escaped", "{root}/escaped"])
 def test_a_name_that_leaves_the_target_is_refused(tmp_path, data, name):
     source = write(tmp_path, {"file": b"x"}) / "file"
-    with pytest.raises(Refused, match="outside the target"):
-        replay(recording({name.format(root=tmp_path): source}), data)
+    with pytest.raises(TransferError, match="outside the target"):
+        write_files(read_files({name.format(root=tmp_path): source}), data)
     assert contents(tmp_path) == {"file": b"x"}
 
 
 @pytest.mark.parametrize(
     ("harm", "error"),
-    [(lambda sent: sent[: len(sent) // 2], Lost), (lambda sent: sent.replace(b"nnnn", b"nnnm", 1), Refused)],
+    [
+        (lambda sent: sent[: len(sent) // 2], Disconnected),
+        (lambda sent: sent.replace(b"nnnn", b"nnnm", 1), TransferError),
+    ],
     ids=["cut off", "one byte changed"],
 )
 def test_a_harmed_copy_leaves_the_old_file_and_nothing_else(tmp_path, data, harm, error):
     write(data, {"file": b"old"})
     source = write(tmp_path, {"new": b"n" * 3 * BLOCK}) / "new"
+    sent = io.BytesIO()
+    Wire(None, sent.write).send_all(read_files({"file": source}))
     with pytest.raises(error):
-        replay(harm(recording({"file": source})), data)
+        write_files(Wire(io.BytesIO(harm(sent.getvalue())).read, len).receive_all(), data)
     assert contents(data) == {"file": b"old"}
 
 
-def test_the_server_leaves_and_tidies_up_when_its_client_goes_silent(tmp_path, data):
-    sent = recording({"file": write(tmp_path, {"new": b"n" * 3 * BLOCK}) / "new"})
-    with server(data, idle_seconds=1) as pipes:
-        Wire(pipes.read, pipes.write).send({"operation": "upload"})
-        pipes.write(sent[: 2 * BLOCK])
-        assert pipes.process.wait(timeout=60) == 1
+def test_the_server_leaves_and_tidies_up_when_its_client_goes_silent(data):
+    with server(data, idle_seconds=1) as (process, wire):
+        for item in ({"method": "write"}, {"file": "file", "executable": False}, b"n" * BLOCK):
+            wire.send(item)
+        assert process.wait(timeout=60) == 1
     assert contents(data) == {}
 
 
-class Meddling(trees.Tally):
+def test_the_server_sends_no_more_than_a_window_ahead_of_its_client(data):
+    write(data, {"big": bytes(3 * WINDOW)})
+    with server(data, idle_seconds=1) as (process, wire):
+        wire.send({"method": "read", "arguments": [{"big": "big"}]})
+        assert WINDOW <= len(process.stdout.read()) < WINDOW + 2 * BLOCK  # read, but never acknowledged
+
+
+def test_a_fetch_that_fails_here_does_not_spoil_the_next_request(tmp_path, data, volume):
+    write(data, {"runs/a/model": b"weights"})
+    write(tmp_path, {"a": b"in the way"})
+    with pytest.raises(Failure, match="cannot write"), closing(volume.read({"a": "runs/a"})) as items:
+        copied(items, tmp_path)
+    assert volume.run_ids() == ["a"]
+
+
+def meddled(sources, change, times):
     """Changes the source after a block has been sent, as a running job would."""
-
-    def __init__(self, change, times):
-        super().__init__()
-        self.change, self.times = change, times
-
-    def count(self, item):
-        super().count(item)
-        if isinstance(item, bytes) and self.times:
-            self.times -= 1
-            self.change()
+    for item in read_files(sources):
+        yield item
+        if isinstance(item, bytes) and times:
+            times -= 1
+            change()
 
 
 def test_a_growing_file_arrives_as_it_was(tmp_path, data):
@@ -183,34 +186,34 @@ def test_a_growing_file_arrives_as_it_was(tmp_path, data):
         with log.open("ab") as file:
             file.write(b"more")
 
-    tally = replay(recording({"log": log}, Meddling(append, times=99)), data)
+    said = copied(meddled({"log": log}, append, times=99), data)
     assert contents(data) == {"log": b"a" * 2 * BLOCK}
-    assert "still growing" in tally.notes[0]
+    assert "still growing" in said[0]
 
 
 @pytest.mark.parametrize("size", [BLOCK, 3 * BLOCK])
 def test_a_rewritten_file_is_sent_again_and_never_as_a_mixture(tmp_path, data, size):
     model = write(tmp_path, {"model": b"a" * 2 * BLOCK}) / "model"
-    tally = replay(recording({"model": model}, Meddling(lambda: model.write_bytes(b"b" * size), times=1)), data)
+    said = copied(meddled({"model": model}, lambda: model.write_bytes(b"b" * size), times=1), data)
     assert contents(data) == {"model": b"b" * size}
-    assert (tally.files, tally.bytes) == (1, size)
+    assert said == [f"Copy: 1 file, {size / 1000:.1f} kB, checksums verified."]
 
 
-def test_a_file_that_never_settles_is_left_out_and_fails_the_command(tmp_path, data, capsys):
+def test_a_file_that_never_settles_is_left_out_and_fails_the_command(tmp_path, data):
     source = write(tmp_path / "run", {"busy": b"a" * 99, "calm": b"calm"})
-    shrink = Meddling(lambda: os.truncate(source / "busy", (source / "busy").stat().st_size - 1), times=99)
-    stream = io.BytesIO(recording({".": source}, shrink))
-    with pytest.raises(Failure, match="1 file could not be copied"), copying("Fetch") as tally:
-        trees.receive(Wire(stream.read, stream.write), data, tally)
+    items = meddled({".": source}, lambda: os.truncate(source / "busy", (source / "busy").stat().st_size - 1), times=99)
+    events = []
+    with pytest.raises(Failure, match="1 file could not be copied"):
+        copy("Fetch", items, partial(write_files, root=data), events.append)
     assert contents(data) == {"calm": b"calm"}
-    assert "busy keeps being rewritten" in capsys.readouterr().err
+    assert "busy keeps being rewritten" in events[-2].message
 
 
 def test_a_checkpoint_deleted_during_the_copy_is_only_noted(tmp_path, data):
     source = write(tmp_path / "run", {"a": b"a", "old": b"old"})
-    tally = replay(recording({".": source}, Meddling((source / "old").unlink, times=1)), data)
-    assert (contents(data), tally.missed) == ({"a": b"a"}, [])
-    assert "old was deleted" in tally.notes[0]
+    said = copied(meddled({".": source}, (source / "old").unlink, times=1), data)
+    assert contents(data) == {"a": b"a"}
+    assert "old was deleted" in said[0]
 
 
 @pytest.mark.parametrize("given", ["sets/a", "/data/sets/a", "./sets//a/"])
@@ -225,12 +228,12 @@ def test_a_destination_outside_the_users_part_of_the_volume_is_refused(given):
 
 
 def test_what_runs_in_the_pod_parses_as_python_3_9():
-    for source in json.loads(transfer_pod.server_source()).values():
+    for source in json.loads(transfer.server_source()).values():
         ast.parse(source, feature_version=(3, 9))
 
 
-def logged(reader: Reader, last=False) -> str:
-    return "".join(reader.lines(last=last))
+def logged(reader: LogReader, last=False) -> str:
+    return "".join(reader.read(last=last))
 
 
 def append(data: Path, run: str, task: str, content: bytes) -> None:
@@ -240,7 +243,7 @@ def append(data: Path, run: str, task: str, content: bytes) -> None:
 
 
 def test_following_waits_for_the_chief_and_prints_each_line_once_and_whole(data, volume):
-    reader = Reader(volume, [RunStatus("a", settings={"commands": {"chief": [], "worker": []}})], None)
+    reader = LogReader(volume, [RunStatus("a", settings={"commands": {"chief": [], "worker": []}})], None)
     append(data, "a", "worker-0", b"not the lead\n")
     assert logged(reader) == ""
     append(data, "a", "chief-0", b"one\ncaf\xc3")
@@ -253,30 +256,28 @@ def test_following_waits_for_the_chief_and_prints_each_line_once_and_whole(data,
 
 def test_logs_cannot_drive_the_terminal(data, volume):
     append(data, "a", "worker-0", b"\x1b]0;title\x07\x1b[2J[bold]1%\r2%\x08\xc2\x9b\xff\n")
-    assert logged(Reader(volume, [RunStatus("a")], None)) == "[bold]1%\n2%\ufffd\n"
+    assert logged(LogReader(volume, [RunStatus("a")], None)) == "[bold]1%\n2%\ufffd\n"
 
 
 def test_lines_of_several_logs_say_whose_they_are(data, volume):
     for run, task in (("a", "ps-0"), ("a", "worker-0"), ("b", "worker-0")):
         append(data, run, task, b"hello\n")
-    text = logged(Reader(volume, [RunStatus("a"), RunStatus("b")], "all"))
+    text = logged(LogReader(volume, [RunStatus("a"), RunStatus("b")], "all"))
     assert text.splitlines() == ["[a ps-0] hello", "[a worker-0] hello", "[b worker-0] hello"]
 
 
-def test_following_goes_on_in_a_new_pod_when_the_old_one_has_left(data):
-    started = []
+def test_the_setup_log_comes_before_the_leads(data, volume):
+    append(data, "a", "chief-0", b"training\n")
+    append(data, "a", "setup", b"downloading\n")
+    assert logged(LogReader(volume, [RunStatus("a")], None)) == "[setup] downloading\ntraining\n"
+    assert logged(LogReader(volume, [RunStatus("a")], "chief-0")) == "training\n"
 
-    @contextmanager
-    def opener():
-        with server(data) as pipes:
-            started.append(pipes.process)
-            yield pipes
 
-    with closing(Volume(opener)) as volume:
-        reader = Reader(volume, [RunStatus("a")], None)
-        append(data, "a", "worker-0", b"one\n")
-        assert logged(reader) == "one\n"
-        started[0].kill()
-        started[0].wait()
-        append(data, "a", "worker-0", b"two\n")
-        assert logged(reader) == "two\n"
+def test_following_goes_on_in_a_new_pod_when_the_old_one_has_left(data, volume, processes):
+    reader = LogReader(volume, [RunStatus("a")], None)
+    append(data, "a", "worker-0", b"one\n")
+    assert logged(reader) == "one\n"
+    processes[0].kill()
+    processes[0].wait()
+    append(data, "a", "worker-0", b"two\n")
+    assert logged(reader) == "two\n"

@@ -18,3 +18,7 @@ def line(value: object, limit: int = 600) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    return line(text, 900).removesuffix(".") + "."

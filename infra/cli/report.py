@@ -2,23 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 
 import typer
 from rich.cells import cell_len
 
-from .ranking import Ranking
-from .states import RunStatus
-from .text import count, line, plain
-from .wire import Message
+from ..backends.status import Ranking, RunStatus
+from ..pod.volume.wire import Message
+from ..text import line, plain, sentence
 
 _COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}
 _METRICS_IN_A_ROW = 3
 _OUTPUT_LINES = 20
 
 
-def show(lines: Iterator[str]) -> None:
+def show(lines: Iterable[str]) -> None:
     for text in lines:
         typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
 
@@ -46,17 +45,8 @@ def _pairs(values: Message, *, digits: int | None = None) -> str:
     return " ".join(f"{line(name, 40)}={line(text(value), 40)}" for name, value in values.items())
 
 
-def notes(run: RunStatus) -> list[str]:
-    waits = [f"{count(each['pods'], 'pod')} waiting: {each['message']}" for each in run.waiting]
-    return [_sentence(note) for note in (run.reason, *waits, run.problem) if note]
-
-
 def warnings(run: RunStatus) -> list[str]:
-    return [f"{line(run.id)}: warning: {_sentence(text)}" for text in run.warnings]
-
-
-def _sentence(text: str) -> str:
-    return line(text, 900).removesuffix(".") + "."
+    return [f"{line(run.id)}: warning: {sentence(text)}" for text in run.warnings]
 
 
 def _headline(run: RunStatus, ranking: Ranking | None) -> Message:
@@ -79,7 +69,7 @@ def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
     filled = [_padded([title, *cells]) for title, cells in columns.items() if any(cells)]
     for row in zip(*filled, strict=True):
         yield "  ".join(row).rstrip()
-    remarks = [f"{line(run.id)}: {note}" for run in runs for note in notes(run)]
+    remarks = [f"{line(run.id)}: {note}" for run in runs for note in run.explanation()]
     remarks += [text for run in runs for text in warnings(run)]
     if ranking:
         remarks.insert(0, f"Ranked by {line(ranking.metric)}, {'lowest' if ranking.ascending else 'highest'} first.")
@@ -97,8 +87,8 @@ def details(run: RunStatus) -> Iterator[str]:
     rows = [
         ("Run", line(run.id) + (" (deployed)" if run.deployed else "")),
         ("State", _state(run)),
-        *(("Why", note) for note in notes(run)),
-        *(("Warning", _sentence(text)) for text in run.warnings),
+        *(("Why", note) for note in run.explanation()),
+        *(("Warning", sentence(text)) for text in run.warnings),
         ("Attempts", str(run.attempts or "")),
         ("Age", age(run.created)),
         ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
@@ -114,9 +104,3 @@ def last_output(run: RunStatus) -> Iterator[str]:
     if run.last_output:
         yield "Last output:"
         yield from (f"  {text}" for text in plain(run.last_output).splitlines()[-_OUTPUT_LINES:])
-
-
-def outcome(run: RunStatus) -> str:
-    verb = {"stopped": "was stopped", "unknown": "is in an unknown state"}.get(run.state, run.state)
-    why = " ".join(notes(run))
-    return f"{line(run.id)} {verb}: {why}" if why else f"{line(run.id)} {verb}."

@@ -1,0 +1,71 @@
+"""A cluster's address and credentials, from a kubeconfig file or from a stack's outputs."""
+
+import json
+import logging
+import os
+import subprocess
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.config import load_kube_config, load_kube_config_from_dict
+
+from ...config import Config
+from ...errors import Failure, UsageError
+from ...text import line
+
+
+def not_deployed(stack: str, evidence: str) -> Failure:
+    return Failure(f"the stack {stack} is not deployed: {evidence}. Run `pulumi up`.")
+
+
+def stack_outputs(root: Path, stack: str) -> dict[str, Any]:
+    command = ["pulumi", "stack", "output", "--json", "--show-secrets", "--non-interactive", f"--stack={stack}"]
+    environment = {"PULUMI_SKIP_UPDATE_CHECK": "true", **os.environ}
+    try:
+        done = subprocess.run(command, cwd=root, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    except FileNotFoundError:
+        raise Failure("pulumi is not on PATH, and only it knows this stack's cluster. Install it.") from None
+    stderr = done.stderr.decode(errors="replace")
+    if done.returncode and "no stack named" in stderr:
+        raise not_deployed(stack, "Pulumi has no such stack")
+    if done.returncode:
+        raise Failure(f"Pulumi cannot read the stack {stack}: {line(stderr.rpartition('error: ')[2])}")
+    try:
+        outputs = dict(json.loads(done.stdout))
+    except (TypeError, ValueError):
+        raise Failure("`pulumi stack output --json` printed something other than JSON.") from None
+    if not outputs.get("kubeconfig"):
+        raise not_deployed(stack, "it has no kubeconfig among its outputs")
+    return outputs
+
+
+def load(config: Config, output: Any) -> Any:
+    """The library's configuration, which renews its token. `output` is the stack's kubeconfig, as text or data."""
+    configuration, existing = Configuration(), config.cluster.existing
+    options: Any = {"client_configuration": configuration, "persist_config": False}
+    path = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    # When a credential command such as `aws` fails, the library only logs that, and goes on anonymously.
+    logged = BufferingHandler(capacity=100)
+    logged.setLevel(logging.ERROR)
+    logging.getLogger().addHandler(logged)
+    try:
+        if existing:
+            path = str(config.root / os.path.expanduser(existing.kubeconfig)) if existing.kubeconfig else path
+            load_kube_config(path, existing.context, **options)
+        else:
+            load_kube_config_from_dict(yaml.safe_load(output) if isinstance(output, str) else output, **options)
+    except Exception as error:  # the library has no one error for a malformed file
+        reason = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else line(error)  # YAML may quote a token
+        if existing:
+            raise UsageError(
+                f"cluster.existing: cannot use the context {existing.context} of {path}: {reason}"
+            ) from None
+        raise Failure(f"cannot use the stack's kubeconfig: {reason}") from None
+    finally:
+        logging.getLogger().removeHandler(logged)
+    if logged.buffer:
+        raise Failure(f"cannot get credentials for the cluster: {line(logged.buffer[0].getMessage())}")
+    return configuration

@@ -1,0 +1,1 @@
+"""Runs as processes on this machine. A folder stands for the volume."""

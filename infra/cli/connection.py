@@ -1,0 +1,50 @@
+"""Opens a `Client` for a command, and shows its progress on standard error."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import filesize, progress
+from rich.console import Console
+
+from ..backends.base import Progress
+from ..client import Client
+from .common import LOCAL_DATA, say
+
+RunArgument = Annotated[
+    str | None, typer.Argument(help="A run's id, or its beginning. Default: the deployed or live runs, or the newest.")
+]
+LocalOption = Annotated[bool, typer.Option("--local", help="The runs of `tfeks run`.")]
+DataOption = Annotated[Path | None, typer.Option(help=f"With --local: their folder. Default: {LOCAL_DATA}.")]
+_LINE_SECONDS = 5
+
+
+@contextmanager
+def open_client(cwd: Path, stack: str | None, local: bool = False, data: Path | None = None) -> Iterator[Client]:
+    """A copy gets a bar on a terminal, and elsewhere a line now and then."""
+    terminal, last_line = sys.stderr.isatty(), time.monotonic()
+    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
+    bar = progress.Progress(*columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True)
+    task = bar.add_task("")
+
+    def show(event: Progress) -> None:
+        nonlocal last_line
+        if event.copied is None:
+            bar.live.stop()
+            say(f"warning: {event.message}" if event.warning else event.message, "yellow" if event.warning else None)
+        elif terminal:
+            bar.update(task, completed=event.copied[0], total=event.copied[1])
+            bar.start()
+        elif time.monotonic() - last_line > _LINE_SECONDS:
+            last_line = time.monotonic()
+            say(f"{event.message}: {' of '.join(map(filesize.decimal, event.copied))}")
+
+    try:
+        with Client(cwd, stack, local, data, progress=show) as client:
+            yield client
+    finally:
+        bar.live.stop()
