@@ -6,10 +6,10 @@ import uuid
 
 import pytest
 
+from tests import environments
 from tests.cluster.harness import access
 from tests.cluster.test_commands import await_no_transfer_pod, runs, started, tfeks
 from tests.support import write_wheel
-from tests.tools import python_with
 
 MODEL = """
 import tensorflow as tf
@@ -98,7 +98,7 @@ def test_a_week_from_own_script_to_loaded_model(deployment):
     project.up()
     assert not deployment.get("pods", "--selector=tfeks.io/run")["items"]
     fetched = project.directory / tfeks(deployment, "fetch", trials[0]["id"]).stdout.strip()
-    predicted = subprocess.check_output([python_with("tensorflow==2.17.0"), "-c", PREDICT, fetched / "model"])
+    predicted = subprocess.check_output([environments.python("default"), "-c", PREDICT, fetched / "model"])
     assert float(predicted) == pytest.approx(30, abs=0.01)
     await_no_transfer_pod(deployment)
     project.destroy()
