@@ -13,3 +13,7 @@ class UsageError(Failure):
 
 class Unreachable(Failure):
     """The cluster gave no answer, and may give one later."""
+
+
+class PassphraseNeeded(Failure):
+    """Pulumi cannot decrypt the stack's kubeconfig without PULUMI_CONFIG_PASSPHRASE."""

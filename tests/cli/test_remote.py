@@ -128,7 +128,7 @@ def test_a_stack_never_deployed_to_an_existing_cluster_gets_one_line(laptop, clu
         (None, "pulumi is not on PATH"),
         ("echo {}", "the stack dev is not deployed"),
         ("echo \"error: no stack named 'dev' found\" >&2; exit 255", "the stack dev is not deployed"),
-        ("echo 'warning: old\nerror: passphrase\nmust be set' >&2; exit 255", "stack dev: passphrase must be set"),
+        ("echo 'warning: old\nerror: you must\nlog in' >&2; exit 255", "stack dev: you must log in"),
     ],
 )
 def test_a_stack_without_outputs_gets_one_line(laptop, script, words):
@@ -144,7 +144,8 @@ def test_the_outputs_decide_the_cluster_namespace_and_claim(laptop, cluster, for
         "namespace": "team",
         "persistent_volume_claim": "results",
     }
-    laptop.pulumi(f"printf %s '{json.dumps(outputs)}'")
+    state = {"deployment": {"resources": [{"type": "pulumi:pulumi:Stack", "outputs": {"kubeconfig": {"cipher": ""}}}]}}
+    laptop.pulumi(f"case $2 in export) printf %s '{json.dumps(state)}';; *) printf %s '{json.dumps(outputs)}';; esac")
     cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
     assert laptop.tfeks("wait") == (0, "a succeeded.\n", "")
 

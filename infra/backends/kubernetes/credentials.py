@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import subprocess
+from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from kubernetes.client import Configuration
 from kubernetes.config import load_kube_config, load_kube_config_from_dict
 
 from ...config import Config
-from ...errors import Failure, UsageError
+from ...errors import Failure, PassphraseNeeded, UsageError
 from ...text import line
 
 
@@ -22,24 +23,36 @@ def not_deployed(stack: str, evidence: str) -> Failure:
 
 
 def stack_outputs(root: Path, stack: str) -> dict[str, Any]:
-    command = ["pulumi", "stack", "output", "--json", "--show-secrets", "--non-interactive", f"--stack={stack}"]
+    """With `kubeconfig` in the clear. Raises `PassphraseNeeded` only for a stack without the output `connection`."""
+    # Before Pulumi 3.252, `stack output` needs the passphrase even for plain outputs. `stack export` does not.
+    resources = (_pulumi(root, stack, "export").get("deployment") or {}).get("resources") or []
+    roots = [each for each in resources if each["type"] == "pulumi:pulumi:Stack"]
+    outputs = roots[0].get("outputs", {}) if roots else {}
+    if not outputs.get("kubeconfig"):
+        raise not_deployed(stack, "it has no kubeconfig among its outputs")
+    if kubeconfig := outputs.get("connection", {}).get("kubeconfig"):
+        return {**outputs, "kubeconfig": kubeconfig}
+    return _pulumi(root, stack, "output", "--json", "--show-secrets")
+
+
+def _pulumi(root: Path, stack: str, *arguments: str) -> dict[str, Any]:
+    command = ["pulumi", "stack", *arguments, "--non-interactive", f"--stack={stack}"]
     environment = {"PULUMI_SKIP_UPDATE_CHECK": "true", **os.environ}
     try:
         done = subprocess.run(command, cwd=root, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     except FileNotFoundError:
         raise Failure("pulumi is not on PATH, and only it knows this stack's cluster. Install it.") from None
-    stderr = done.stderr.decode(errors="replace")
-    if done.returncode and "no stack named" in stderr:
+    reason = line(done.stderr.decode(errors="replace").rpartition("error: ")[2])
+    if not done.returncode:
+        with suppress(TypeError, ValueError):
+            return dict(json.loads(done.stdout))
+        reason = "it printed something other than JSON."
+    if "no stack named" in reason:
         raise not_deployed(stack, "Pulumi has no such stack")
-    if done.returncode:
-        raise Failure(f"Pulumi cannot read the stack {stack}: {line(stderr.rpartition('error: ')[2])}")
-    try:
-        outputs = dict(json.loads(done.stdout))
-    except (TypeError, ValueError):
-        raise Failure("`pulumi stack output --json` printed something other than JSON.") from None
-    if not outputs.get("kubeconfig"):
-        raise not_deployed(stack, "it has no kubeconfig among its outputs")
-    return outputs
+    if "passphrase must be set" in reason:
+        advice = "Export PULUMI_CONFIG_PASSPHRASE, or run `pulumi up` once, after which tfeks needs none."
+        raise PassphraseNeeded(f"the kubeconfig of the stack {stack} is encrypted. {advice}")
+    raise Failure(f"Pulumi cannot read the stack {stack}: {reason}")
 
 
 def load(config: Config, output: Any) -> Any:
