@@ -1,6 +1,7 @@
 """Finding the cluster, and what is said when that fails. The API server here is a table on loopback."""
 
 import json
+import os
 import socket
 import sys
 import threading
@@ -14,6 +15,7 @@ from infra import client
 from infra.catalog import versions
 from infra.cli import main
 from infra.config import parse
+from infra.errors import Failure
 from infra.workload import build, transfer
 from infra.workload.common import GROUP_LABEL, RUN_LABEL
 
@@ -185,6 +187,19 @@ def test_a_token_is_renewed_when_it_has_expired(laptop, cluster, expiry, renewed
     assert laptop.tfeks("wait")[0] == 0
     assert cluster.tokens[0].startswith("Bearer ")
     assert (cluster.tokens[0] != cluster.tokens[-1]) == renewed
+
+
+@pytest.mark.parametrize(
+    ("command", "words"), [("aws", "`aws` is not on PATH. Install it."), ("/bin/false", "its command failed. Log in")]
+)
+def test_on_a_terminal_a_missing_or_failing_credential_command_gets_one_line(laptop, monkeypatch, command, words):
+    laptop.existing(kubeconfig(1, {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command}}))
+    with open(os.devnull, "r+") as terminal, monkeypatch.context() as patch:
+        patch.setattr(sys.stdout, "isatty", lambda: True)
+        patch.setattr(sys, "stdin", terminal)
+        patch.setattr(sys, "stderr", terminal)
+        with pytest.raises(Failure, match=words):
+            client.Client()
 
 
 def test_refused_credentials_get_one_line(laptop, cluster):

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import subprocess
 from contextlib import suppress
 from logging.handlers import BufferingHandler
@@ -80,5 +81,8 @@ def load(config: Config, output: Any) -> Any:
     finally:
         logging.getLogger().removeHandler(logged)
     if logged.buffer:
-        raise Failure(f"cannot get credentials for the cluster: {line(logged.buffer[0].getMessage())}")
+        reason = re.sub(r"^\[Errno 2\].*'(.*)'$", r"`\1` is not on PATH. Install it.", logged.buffer[0].getMessage())
+        if "'NoneType'" in reason:  # on a terminal the command has shown its own error, and the library trips over that
+            reason = "its command failed. Log in again."
+        raise Failure(f"cannot get credentials for the cluster: {line(reason)}")
     return configuration
