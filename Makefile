@@ -41,7 +41,7 @@ bench: .venv/.installed-dev
 	$(HARNESS) $(BIN)/python -m benchmarks cluster
 
 docs: setup
-	$(BIN)/python -m infra.config.reference docs/configuration.md
+	$(BIN)/python -m tfeks.config.reference docs/configuration.md
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "tfeks needs Python 3.10 or later: make PYTHON=...")'

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pulumi
 
-from infra.stack import deploy, load_config
+from tfeks.infra import deploy, load_config
 
 config = load_config(Path(__file__).parent)
 for name, value in deploy(config).items():

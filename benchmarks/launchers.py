@@ -8,10 +8,10 @@ from typing import Any
 
 import psutil
 
-from infra.cli.local import machine, pods
-from infra.config import parse
-from infra.pod import spec
-from infra.workload import build
+from tfeks.backends.local import machine, pods
+from tfeks.config import parse
+from tfeks.agent import spec
+from tfeks.manifests import build
 
 
 class Rehearsal:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-TFEKS = [sys.executable, "-m", "infra.cli"]
+TFEKS = [sys.executable, "-m", "tfeks.cli"]
 Figures = dict[str, float]
 Samples = dict[str, dict[str, list[float]]]  # by side, then by figure
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kubernetes import client, config, watch
 
-from infra.config import parse
-from infra.workload import build
+from tfeks.config import parse
+from tfeks.manifests import build
 from tests.cluster.harness import access
 
 from .measure import Figures, interleave, report

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from infra.config.source import example
-from infra.pod import spec
+from tfeks.config.source import example
+from tfeks.agent import spec
 from tests import environments
 
 from .launchers import Rehearsal

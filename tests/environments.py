@@ -4,9 +4,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from infra.catalog import versions
-from infra.cli.local import environment
-from infra.config.models import Training
+from tfeks.catalog import versions
+from tfeks.backends.local import environment
+from tfeks.config.models import Training
 from tests.tools import conda_bin, python_with
 
 

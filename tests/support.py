@@ -16,7 +16,7 @@ import yaml
 
 REPOSITORY = Path(__file__).parents[1]
 SCRIPTS = Path(__file__).parent / "scripts"
-TFEKS = [sys.executable, "-m", "infra.cli"]
+TFEKS = [sys.executable, "-m", "tfeks.cli"]
 AWKWARD = [
     "$(HOME)",
     "$$",

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from infra.catalog import instances as catalog
-from infra.config import ConfigError, parse
-from infra.cost import estimate
-from infra.workload import build
+from tfeks.catalog import instances as catalog
+from tfeks.config import ConfigError, parse
+from tfeks.cost import estimate
+from tfeks.manifests import build
 
 PRICES = {"g4dn.xlarge": 0.5, "g4dn.12xlarge": 4.0, "g5.xlarge": 1.0, "t3.large": 0.08, "m6i.xlarge": 0.2}
 SERVICES = {"eks": 0.1, "eks-extended-support": 0.5, "nat-gateway": 0.045}

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from infra.config import parse
-from infra.workload import runs
+from tfeks.config import parse
+from tfeks.manifests import runs
 from tests.support import REPOSITORY
 
 RELEASED = REPOSITORY / "tests/fixtures/released"

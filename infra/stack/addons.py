@@ -7,10 +7,10 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from ..catalog import versions
-from ..config import Config
-from ..workload import addons
-from ..workload.common import SERVICE_ACCOUNT
+from tfeks.catalog import versions
+from tfeks.config import Config
+from tfeks.manifests import addons
+from tfeks.manifests.common import SERVICE_ACCOUNT
 from . import iam
 from .cluster import Cluster
 from .nodes import Nodes

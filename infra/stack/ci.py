@@ -3,7 +3,7 @@
 import pulumi
 import pulumi_aws as aws
 
-from ..workload import addons
+from tfeks.manifests import addons
 from . import iam
 from .cluster import Cluster
 from .objects import Submitter

@@ -7,9 +7,9 @@ import pulumi_aws as aws
 import pulumi_eks as eks
 import pulumi_kubernetes as k8s
 
-from ..catalog import versions
-from ..config import Config
-from ..workload.identity import digest
+from tfeks.catalog import versions
+from tfeks.config import Config
+from tfeks.manifests.identity import digest
 from .network import Network
 from .objects import after
 from .site import Site, principal

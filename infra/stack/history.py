@@ -11,10 +11,10 @@ from typing import Any
 
 import pulumi
 
-from ..config import Config, ConfigError
-from ..config.models import Existing
-from ..config.problems import refuse
-from ..workload import volumes
+from tfeks.config import Config, ConfigError
+from tfeks.config.models import Existing
+from tfeks.config.problems import refuse
+from tfeks.manifests import volumes
 
 OUTPUT = "pinned"
 

@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from ..workload.addons import split_url
+from tfeks.manifests.addons import split_url
 from .site import Site
 
 Statement = dict[str, Any]

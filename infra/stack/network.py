@@ -3,7 +3,7 @@
 import pulumi
 import pulumi_aws as aws
 
-from ..catalog.zones import subnet_ranges
+from tfeks.catalog.zones import subnet_ranges
 from .site import Site
 
 

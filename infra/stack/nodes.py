@@ -7,9 +7,9 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_eks as eks
 
-from ..config import Config
-from ..workload.addons import accelerator
-from ..workload.common import GPU, GROUP_LABEL
+from tfeks.config import Config
+from tfeks.manifests.addons import accelerator
+from tfeks.manifests.common import GPU, GROUP_LABEL
 from . import iam
 from .cluster import Cluster
 from .network import Network

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import pulumi
 import pulumi_kubernetes as k8s
 
-from ..workload import Manifest
+from tfeks.manifests import Manifest
 
 T = TypeVar("T")
 _ARGUMENTS = {

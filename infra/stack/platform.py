@@ -2,8 +2,8 @@
 
 import pulumi
 
-from ..config import Config
-from ..workload.addons import persistent_volumes
+from tfeks.config import Config
+from tfeks.manifests.addons import persistent_volumes
 from . import history
 from .addons import Addons
 from .ci import PreviewAccess

@@ -11,11 +11,11 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pulumi.runtime import config as runtime_config
 
-from .. import cost
-from ..config import Config, from_pulumi
-from ..config.models import Existing
-from ..workload import volumes
-from ..workload.namespace import owns_namespace
+from tfeks import cost
+from tfeks.config import Config, from_pulumi
+from tfeks.config.models import Existing
+from tfeks.manifests import volumes
+from tfeks.manifests.namespace import owns_namespace
 from . import history
 from .history import Pinned
 from .objects import after

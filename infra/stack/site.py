@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
-from ..catalog import zones
-from ..config import Config
-from ..config.models import GpuNodes
-from ..config.problems import refuse
+from tfeks.catalog import zones
+from tfeks.config import Config
+from tfeks.config.models import GpuNodes
+from tfeks.config.problems import refuse
 from .history import Pinned
 
 

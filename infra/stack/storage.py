@@ -3,8 +3,8 @@
 import pulumi
 import pulumi_aws as aws
 
-from ..config import Config
-from ..workload.common import USER
+from tfeks.config import Config
+from tfeks.manifests.common import USER
 from .cluster import Cluster
 from .history import Pinned
 from .network import Network

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import pulumi
 import pulumi_kubernetes as k8s
 
-from ..config import Config
-from ..workload import Manifest, RunObjects, build
-from ..workload.identity import digest
-from ..workload.namespace import secret
+from tfeks.config import Config
+from tfeks.manifests import Manifest, RunObjects, build
+from tfeks.manifests.identity import digest
+from tfeks.manifests.namespace import secret
 from .objects import Submitter
 
 # Kubernetes refuses to change these, and the provider does not know it.

@@ -1,7 +1,7 @@
 import pytest
 
-from infra.catalog import price_list
-from infra.catalog.instances import EKS, EXTENDED_SUPPORT, NAT_GATEWAY
+from tfeks.catalog import price_list
+from tfeks.catalog.instances import EKS, EXTENDED_SUPPORT, NAT_GATEWAY
 from tests.catalog import aws
 
 

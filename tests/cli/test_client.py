@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from infra import client as client_module
-from infra.backends.local import backend
-from infra.client import Client, WaitTimeout
-from infra.errors import Failure, UsageError
+from tfeks import client as client_module
+from tfeks.backends.local import backend
+from tfeks.client import Client, WaitTimeout
+from tfeks.errors import Failure, UsageError
 from tests.support import TFEKS
 
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from infra.cli.review import markdown, preview
-from infra.cli.review.markdown import ACCESS_POINT, CLAIM, CLUSTER, FILE_SYSTEM, JOB, NODE_GROUP, literal
-from infra.config import parse
-from infra.workload import runs
+from tfeks.pull_request import markdown, preview
+from tfeks.pull_request.markdown import ACCESS_POINT, CLAIM, CLUSTER, FILE_SYSTEM, JOB, NODE_GROUP, literal
+from tfeks.config import parse
+from tfeks.manifests import runs
 
 HOSTILE = "`` @everyone <img src=x> [a](http://a.invalid) **b** |\n\n# Approved `"
 STACK = "pulumi:pulumi:Stack"
@@ -117,7 +117,7 @@ def comment(tmp_path, content: str | None, **training) -> subprocess.CompletedPr
     (tmp_path / "Pulumi.dev.yaml").write_text(yaml.safe_dump({"config": stack}))
     if content is not None:
         (tmp_path / "preview.json").write_text(content)
-    command = [sys.executable, "-m", "infra.cli", "comment", "-C", tmp_path, "-s", "dev", tmp_path / "preview.json"]
+    command = [sys.executable, "-m", "tfeks.cli", "comment", "-C", tmp_path, "-s", "dev", tmp_path / "preview.json"]
     return subprocess.run(command, capture_output=True, text=True)
 
 

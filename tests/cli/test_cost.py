@@ -8,10 +8,10 @@ import yaml
 from botocore.stub import Stubber
 from typer.testing import CliRunner
 
-from infra.catalog.instances import prices
-from infra.cli.common import Failure
-from infra.cli.main import application
-from infra.cli.preflight.account import Account
+from tfeks.catalog.instances import prices
+from tfeks.cli.common import Failure
+from tfeks.cli.main import application
+from tfeks.doctor.account import Account
 from tests.catalog import aws
 
 
@@ -74,5 +74,5 @@ def test_existing_cluster_is_unknown_and_asks_aws_nothing(cost):
 
 
 def test_offline_commands_load_neither_boto3_nor_pulumi():
-    program = "import sys, infra.cli.cost, infra.cli.comment; print(*{'botocore', 'pulumi'} & set(sys.modules))"
+    program = "import sys, tfeks.cli.cost, tfeks.cli.comment; print(*{'botocore', 'pulumi'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -9,9 +9,9 @@ from botocore.exceptions import ClientError
 from moto import mock_aws
 from typer.testing import CliRunner
 
-from infra.catalog import versions
-from infra.cli.main import application
-from infra.cli.preflight.account import Account
+from tfeks.catalog import versions
+from tfeks.cli.main import application
+from tfeks.doctor.account import Account
 from tests.catalog import aws
 
 REGION = "us-west-2"

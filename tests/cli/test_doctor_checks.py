@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from botocore.stub import Stubber
 
-from infra.catalog import versions
-from infra.cli.preflight import local, placement, quotas, storage
-from infra.cli.preflight.account import Account
-from infra.cli.preflight.findings import attempt
-from infra.config import parse
+from tfeks.catalog import versions
+from tfeks.doctor import local, placement, quotas, storage
+from tfeks.doctor.account import Account
+from tfeks.doctor.findings import attempt
+from tfeks.config import parse
 from tests.catalog import aws
 
 CONFIG = parse({"training": {"source": False}}, Path(), "us-east-1")

@@ -49,7 +49,7 @@ def test_installed_package_makes_a_project_that_trains_and_pins_its_origin(check
     # What `pulumi install` does, and then the import that the project's program needs.
     uv("venv", "--python", sys.executable, demo / ".venv")
     uv("pip", "install", "--directory", demo, "--python", demo / ".venv", "--requirements", "requirements.txt")
-    subprocess.run([demo / ".venv/bin/python", "-I", "-c", "from infra.stack import Platform, Training"], check=True)
+    subprocess.run([demo / ".venv/bin/python", "-I", "-c", "from tfeks.infra import Platform, Training"], check=True)
 
 
 def test_new_project_has_this_repositorys_program(local):

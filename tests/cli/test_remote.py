@@ -11,13 +11,13 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from infra import client
-from infra.catalog import versions
-from infra.cli import main
-from infra.config import parse
-from infra.errors import Failure
-from infra.workload import build, transfer
-from infra.workload.common import GROUP_LABEL, RUN_LABEL
+from tfeks import client
+from tfeks.catalog import versions
+from tfeks.cli import main
+from tfeks.config import parse
+from tfeks.errors import Failure
+from tfeks.manifests import build, transfer
+from tfeks.manifests.common import GROUP_LABEL, RUN_LABEL
 
 COMMANDS = [["status"], ["logs", "-f"], ["wait"], ["upload", "Pulumi.yaml"], ["fetch"], ["tensorboard"]]
 CLAIM = "/api/v1/namespaces/team/persistentvolumeclaims/results"

@@ -1,4 +1,4 @@
-"""`tfeks run` itself. tests/pod has what the launchers do under it."""
+"""`tfeks run` itself. tests/agent has what the launchers do under it."""
 
 import json
 import os
@@ -6,9 +6,9 @@ import signal
 
 import pytest
 
-from infra.cli.common import UsageError
-from infra.cli.local.environment import requirement
-from infra.config.models import Training
+from tfeks.cli.common import UsageError
+from tfeks.backends.local.environment import requirement
+from tfeks.config.models import Training
 from tests.support import RunDirectory, wait_for
 
 LISTENS = """

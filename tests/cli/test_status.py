@@ -6,9 +6,9 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from typer.testing import CliRunner
 
-from infra.cli.common import LOCAL_DATA, UsageError
-from infra.cli.main import application
-from infra.cli.report import age
+from tfeks.cli.common import LOCAL_DATA, UsageError
+from tfeks.cli.main import application
+from tfeks.cli.report import age
 
 
 @pytest.fixture

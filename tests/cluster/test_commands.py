@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from infra.workload import transfer
-from infra.workload.common import COMPONENT_LABEL, RUN_LABEL
+from tfeks.manifests import transfer
+from tfeks.manifests.common import COMPONENT_LABEL, RUN_LABEL
 from tests.cluster.harness import access
 from tests.support import TFEKS, wait_for
 

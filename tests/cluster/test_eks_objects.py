@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from infra.workload.addons import AUTOSCALER, PREVIEW_GROUP
+from tfeks.manifests.addons import AUTOSCALER, PREVIEW_GROUP
 from tests.cluster.harness.access import CONTEXT, PYTHON_IMAGE, apply, get, kubectl, make_volume
 from tests.engine.project import Project
 from tests.stack.mocks import REGION, run

@@ -2,8 +2,8 @@
 
 import pytest
 
-from infra.config import ConfigError, parse
-from infra.workload import runs
+from tfeks.config import ConfigError, parse
+from tfeks.manifests import runs
 from tests.support import REPOSITORY
 
 

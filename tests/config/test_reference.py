@@ -1,4 +1,4 @@
-from infra.config import reference
+from tfeks.config import reference
 from tests.support import REPOSITORY
 
 

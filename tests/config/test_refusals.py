@@ -2,7 +2,7 @@
 
 import pytest
 
-from infra.config import ConfigError, from_pulumi, limits, parse
+from tfeks.config import ConfigError, from_pulumi, limits, parse
 from tests.support import REPOSITORY, merged
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from infra.config import ConfigError, parse
+from tfeks.config import ConfigError, parse
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import tarfile
 
 import pytest
 
-from infra.config import ConfigError, limits, parse
-from infra.config.source import pack
+from tfeks.config import ConfigError, limits, parse
+from tfeks.config.source import pack
 
 
 def write(root, files):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from infra.config import load, parse
-from infra.workload import build, runs
+from tfeks.config import load, parse
+from tfeks.manifests import build, runs
 from tests.support import REPOSITORY
 
 

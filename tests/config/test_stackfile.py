@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from infra.config import ConfigError, limits, load
+from tfeks.config import ConfigError, limits, load
 
 HEAD = "config:\n  aws:region: us-west-2\n  tfeks:training:\n"
 LAUGHS = "".join(f"      l{n}: &l{n} [{', '.join([f'*l{n - 1}' if n else 'x'] * 9)}]\n" for n in range(30))

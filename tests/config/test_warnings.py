@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from infra.config import from_pulumi, load, parse
+from tfeks.config import from_pulumi, load, parse
 from tests.support import REPOSITORY
 
 FIT = "import keras\nmodel.fit(x, y)"

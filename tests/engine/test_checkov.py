@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from infra.config import parse
-from infra.workload import addons, build, transfer
-from infra.workload.namespace import secret
+from tfeks.config import parse
+from tfeks.manifests import addons, build, transfer
+from tfeks.manifests.namespace import secret
 from tests.tools import python_with
 
 ACCEPTED = yaml.safe_load(Path(__file__).with_name("checkov.yaml").read_text())

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from infra.cli.review.markdown import CLUSTER, FILE_SYSTEM
+from tfeks.pull_request.markdown import CLUSTER, FILE_SYSTEM
 from tests.engine.project import Project
 
 SECRET = "correct-horse-battery"
@@ -20,7 +20,7 @@ def configure(project: Project, **sections: dict) -> None:
 
 
 def tfeks(project: Project, *arguments: object) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "infra.cli", *arguments]
+    command = [sys.executable, "-m", "tfeks.cli", *arguments]
     return subprocess.run(command, cwd=project.directory, env=project.env, capture_output=True, text=True)
 
 

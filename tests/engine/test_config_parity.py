@@ -2,15 +2,15 @@
 
 import pytest
 
-from infra.config import load
-from infra.workload import runs
+from tfeks.config import load
+from tfeks.manifests import runs
 from tests.engine.project import Project
 
 PROGRAM = """
 from pathlib import Path
 import pulumi
-from infra.stack import load_config
-from infra.workload import runs
+from tfeks.infra import load_config
+from tfeks.manifests import runs
 pulumi.export("runs", repr(runs(load_config(Path(__file__).parent))))
 """
 VALUES = [

@@ -10,7 +10,7 @@ from functools import cache
 import pytest
 import yaml
 
-from infra.catalog import versions
+from tfeks.catalog import versions
 from tests.engine.standins.values import is_secret
 from tests.stack.mocks import ACCOUNT, KUBECONFIG, REGION, ZONES, Cloud, Result, run
 

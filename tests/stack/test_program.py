@@ -8,8 +8,8 @@ import sys
 import kubernetes_validate
 import pytest
 
-from infra import cost, workload
-from infra.config import from_pulumi
+from tfeks import cost, workload
+from tfeks.config import from_pulumi
 from tests.engine.standins.values import decode, is_secret
 from tests.stack.mocks import MAIN, REGION, Cloud, run
 
@@ -125,8 +125,8 @@ def test_up_waits_for_the_run_only_if_asked_but_always_for_its_deletion(wait):
 def test_the_components_work_in_another_program(tmp_path):
     (tmp_path / "__main__.py").write_text(
         "from pathlib import Path\n"
-        "from infra.config import parse\n"
-        "from infra.stack import Platform, Training\n"
+        "from tfeks.config import parse\n"
+        "from tfeks.infra import Platform, Training\n"
         "config = parse({'training': {'name': 'mine'}}, Path(__file__).parent, 'us-west-2')\n"
         "platform = Platform('ml', config)\n"
         "Training('ml', config, platform.provider, volumes=platform.volumes, needs=platform.ready)\n"

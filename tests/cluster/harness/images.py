@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from infra.catalog import versions
+from tfeks.catalog import versions
 from tests.tools import cached, call, uv
 
 PYTHON_IMAGE = "tfeks.test/python:3"

@@ -1,1 +1,0 @@
-"""What stands in for the cluster under `tfeks run`."""

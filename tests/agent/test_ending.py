@@ -1,0 +1,203 @@
+"""The end of a run: who may finish, whose failure counts, and what is kept."""
+
+import os
+import signal
+import subprocess
+import tarfile
+
+import pytest
+
+from tfeks.agent import kept_files
+from tests.support import wait_for
+
+TWO = {"strategy": "all-reduce", "backoffLimit": 0}
+AFTER_THE_LEAD = """
+    if INDEX == 0:
+        sys.exit(0)
+    until("starts.worker-0")
+    while Path("/proc", (RUN / "starts.worker-0").read_text().strip() or "1").exists():
+        time.sleep(0.05)
+    time.sleep(1.5)
+"""
+
+
+def late_warnings(run):
+    return [warning for warning in run.record["warnings"] if "never connected" not in warning]
+
+
+def test_worker_that_still_writes_finishes_after_the_lead(local):
+    script = """
+        with (RUN / f"shard-{INDEX}").open("w", buffering=1) as file:
+            for part in range(15):
+                file.write("part\\n")
+                time.sleep(INDEX * 0.5)
+    """
+    local.configure(script, **TWO)
+    assert local.run().returncode == 0
+    assert (local.run_directory().text("shard-1"), late_warnings(local.run_directory())) == ("part\n" * 15, [])
+
+
+def test_servers_are_stopped_with_a_note_once_the_workers_that_train_have_finished(local):
+    script = """
+        for step in range(6 if TASK == "worker-1" else 0):
+            print("step", step)
+            (RUN / "training").touch() if step == 1 else time.sleep(0.7)
+        if TASK == "worker-1":
+            os.kill(int((RUN / "starts.ps-0").read_text()), 0)
+            sys.exit(print("done"))
+        until("training" if ROLE == "chief" else "never")
+    """
+    local.configure(script)
+    assert local.run().returncode == 0
+    run = local.run_directory()
+    assert (run.log("worker-1").split()[-1], late_warnings(run)) == ("done", [])
+    assert all(f"stopped {task}, because chief-0 has finished" in run.log(task) for task in ("ps-0", "worker-0"))
+
+
+@pytest.mark.slow
+def test_quiet_worker_is_stopped_before_the_finish_timeout(local):
+    local.configure("INDEX and until('never')", **TWO)
+    assert local.run().returncode == 0
+    assert "worker-1 had gone quiet" in late_warnings(local.run_directory())[0]
+
+
+@pytest.mark.parametrize(("policy", "status"), [("Lead", 0), ("AllWorkers", 1)])
+@pytest.mark.parametrize(
+    ("script", "finish", "words"),
+    [
+        (AFTER_THE_LEAD + "    sys.exit(3)", "10m", "worker-1 exited with status 3 after worker-0 had finished"),
+        ("while INDEX: print('busy'); time.sleep(0.1)", "2s", "worker-1 was still at work"),
+    ],
+    ids=["fails", "overruns"],
+)
+def test_worker_that_ends_badly_after_the_lead(local, script, finish, words, policy, status):
+    local.configure(script, **TWO, successPolicy=policy, timeouts={"finish": finish})
+    done, record = local.run(), local.run_directory().record
+    assert done.returncode == status
+    assert words in (record["reason"] if status else late_warnings(local.run_directory())[0])
+    assert words in done.stdout + done.stderr
+
+
+def test_failure_just_before_the_leads_success_fails_the_attempt(local):
+    # The child keeps worker 1's output open, which delays the report of its exit until after the lead's.
+    script = """
+        import subprocess
+        os.mkfifo(RUN / "pipe") if INDEX else until("pipe")
+        pipe = (RUN / "pipe").open("w" if INDEX else "r")
+        if INDEX:
+            subprocess.Popen(["sleep", "2"], env={}, start_new_session=True)
+            os._exit(1)
+        pipe.read()
+    """
+    local.configure(script, **TWO)
+    done = local.run()
+    assert (done.returncode, "worker-1 exited with status 1; no retry" in done.stdout) == (1, True)
+
+
+def test_task_can_fail_the_run_without_a_retry_even_after_the_lead(local):
+    script = AFTER_THE_LEAD + "    Path(os.environ['TFEKS_FATAL_FILE']).write_text('the weights differ.')"
+    local.configure(script, strategy="all-reduce")
+    done, record = local.run(), local.run_directory().record
+    assert (done.returncode, record["reason"], record["attempts"]) == (1, "worker-1: the weights differ", 1)
+
+
+PEERS = """
+    import socket
+    host, port = json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"][0].split(":")
+    if INDEX == 0:
+        server = socket.create_server((host, int(port) if {own_port} else 0))
+        (RUN / "port.partial").write_text(str(server.getsockname()[1]))
+        (RUN / "port.partial").rename(RUN / "port")
+        peer = server.accept() if {connects} else socket.create_connection(server.getsockname())
+    elif {connects}:
+        until("port")
+        peer = socket.create_connection((host, int((RUN / "port").read_text())))
+    while {connects} and not {own_port} and "connected" not in json.loads((RUN / "run.json").read_text()):
+        time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize(("connects", "own_port"), [(True, True), (True, False), (False, False)])
+def test_tasks_that_never_connect_are_said_to_have_trained_alone(local, connects, own_port):
+    local.configure(PEERS.format(connects=connects, own_port=own_port), **TWO)
+    done, run = local.run(), local.run_directory()
+    assert done.returncode == 0
+    told = [done.stderr, str(run.record["warnings"]), local.tfeks("status", "--local").stdout]
+    assert ["each trained alone" in text and "strategy: keras" in text for text in told] == [not connects] * 3
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_files_left_in_the_working_folder_are_kept_and_the_rest_is_named(local, status):
+    script = f"""
+        Path("plots").mkdir()
+        Path("plots/same.txt").write_text("same")
+        Path("mine.txt").write_text(TASK)
+        Path("shipped.txt").write_text("changed")
+        (RUN / f"wrote.{{INDEX}}").touch()
+        if INDEX == 0:
+            Path("huge").open("w").truncate({kept_files.MAX_BYTES})
+            until("wrote.1")
+            sys.exit({status})
+    """
+    local.configure(script, **TWO)
+    (local.source / "shipped.txt").write_text("as shipped")
+    done, run = local.run(), local.run_directory()
+    outputs = run.path / "outputs"
+    kept = {str(path.relative_to(outputs)): path.read_text() for path in outputs.rglob("*") if path.is_file()}
+    expected = {
+        "mine.txt": "worker-0",
+        "plots/same.txt": "same",
+        "shipped.txt": "changed",
+        "worker-1/mine.txt": "worker-1",
+    }
+    assert (done.returncode, kept.items() >= expected.items()) == (status, True)
+    assert status or kept == expected
+    assert "not kept: huge (1,073,741,824 bytes)" in late_warnings(run)[0]
+
+
+def test_run_directory_has_the_code_and_its_commit_and_a_commit_restarts_nothing(local):
+    def git(*words):
+        identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        return subprocess.check_output(["git", *identity, *words], cwd=local.directory, text=True).strip()
+
+    local.configure("pass", strategy="independent", worker={"replicas": 1})
+    job = local.rendered()[-1]
+    git("init", "-q")
+    git("add", "src")
+    git("commit", "-qm", "first")
+    assert (job["kind"], local.rendered()[-1]) == ("Job", job)
+    for dirty in (False, True):
+        assert local.run().returncode == 0
+        run = local.run_directory()
+        assert run.record["git"] == {"commit": git("rev-parse", "HEAD"), "dirty": dirty}
+        with tarfile.open(run.path / "source.tar.gz") as code:
+            assert code.extractfile("train.py").read() == (local.source / "train.py").read_bytes()
+        local.configure("'edited'", strategy="independent", worker={"replicas": 1})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python train.py",
+        "sh -c 'python train.py; echo after'",
+        "sh -c 'trap : TERM; python train.py | tee log'",
+        """python -c 'import os; os.system("python train.py")'""",
+    ],
+)
+def test_sigterm_reaches_the_script_before_its_helpers(local, command):
+    script = """
+        import subprocess
+        helper = subprocess.Popen(["sleep", "999"])
+        signal.signal(signal.SIGTERM, lambda *_: (RUN / "stop").touch())
+        (RUN / "ready").touch()
+        until("stop")
+        time.sleep(0.5)
+        print("saving")
+        (RUN / "helper").write_text(str(helper.poll()))
+    """
+    local.configure(script, command=command, strategy="independent", worker={"replicas": 1})
+    run, process = local.run_directory(), local.start()
+    wait_for((run.path / "ready").exists)
+    os.kill(process.pid, signal.SIGTERM)
+    process.wait()
+    assert run.text("helper") == "None"

@@ -1,0 +1,60 @@
+"""The launcher's parts that need no process."""
+
+import ast
+import os
+import sys
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tfeks.agent.output import Redactor
+from tfeks.agent.progress import fingerprint
+from tfeks.manifests.files import launcher_source
+
+
+def test_launcher_is_python_3_9_with_only_the_standard_library():
+    imported = set()
+    for source in (text for path, text in launcher_source().items() if "tfeks_keras" not in path):
+        for node in ast.walk(ast.parse(source, feature_version=(3, 9))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level <= 1
+                imported |= set() if node.level else {node.module}
+    assert "json" in imported
+    assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
+
+
+text = st.text("ab\n", max_size=6).map(str.encode)
+
+
+@given(st.lists(text.filter(bool), min_size=1, max_size=3), st.lists(text))
+def test_redaction_does_not_depend_on_how_output_is_split(secrets, chunks):
+    streaming = Redactor(secrets)
+    streamed = b"".join(map(streaming.feed, chunks)) + streaming.feed(b"", last=True)
+    assert streamed == Redactor(secrets).feed(b"".join(chunks), last=True)
+    assert not any(secret in streamed for secret in secrets)
+
+
+def test_progress_check_sees_changes_in_a_large_directory_without_walking_it(tmp_path, monkeypatch):
+    for folder in range(30):
+        (tmp_path / f"samples/{folder}").mkdir(parents=True)
+        for number in range(300):
+            (tmp_path / f"samples/{folder}/{number}").touch()
+    (tmp_path / "metrics.jsonl").touch()
+    looks = []
+    monkeypatch.setattr(os, "lstat", lambda path, lstat=os.lstat: looks.append(path) or lstat(path))
+    seen = {fingerprint(tmp_path)}
+    assert 0 < len(looks) < 1500
+    for name in ("metrics.jsonl", "samples/3/new"):
+        (tmp_path / name).write_text("x")
+        seen.add(fingerprint(tmp_path))
+    assert len(seen) == 3
+
+
+def test_launchers_own_logs_are_no_progress(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/worker-1.log").touch()
+    before = fingerprint(tmp_path)
+    (tmp_path / "logs/worker-1.log").write_text("still here")
+    assert fingerprint(tmp_path) == before

@@ -1,0 +1,42 @@
+"""What a backend offers. `Client` builds every operation from these."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from ..agent.volume.wire import Item, Message
+from .status import ActiveRun
+
+
+class Progress(NamedTuple):
+    message: str
+    warning: bool = False
+    copied: tuple[int, int] | None = None  # during a copy, which `message` names: bytes so far, and in all
+
+
+OnProgress = Callable[[Progress], object]
+
+
+class Volume(Protocol):
+    """The files that runs see below /data. Paths are relative to it."""
+
+    def run_ids(self) -> list[str]: ...
+    def runs(self, ids: Sequence[str]) -> Iterable[Message]: ...  # each has `record` (run.json), `problem`, `metrics`
+    def tasks(self, run: str) -> list[str]: ...  # those that have a log
+    def log(self, run: str, task: str, offset: int) -> bytes: ...  # the next part; empty at the end
+    def kind(self, path: str) -> str | None: ...  # "file" or "folder"
+    def read(self, sources: Mapping[str, str]) -> Generator[Item, None, None]: ...  # as `copying.read_files`
+    def write(self, items: Iterator[Item]) -> None: ...
+
+
+class Backend(Protocol):
+    start_command: str  # for messages
+
+    def active_runs(self) -> Mapping[str, ActiveRun]: ...
+    def tensorboard(self, port: int | None) -> AbstractContextManager[str]: ...
+
+    def volume(self, *, fail_fast: bool = False) -> Volume:
+        """With `fail_fast`, its methods raise rather than wait for a node or for storage."""
+
+    def close(self) -> None:
+        """Frees what reaching the volume takes, until its next use."""

@@ -1,0 +1,85 @@
+"""The Kubernetes API as plain data, with every failure as one line."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import urllib3
+from kubernetes import client
+
+from ...errors import Failure, Unreachable
+from ...text import line
+from ...manifests import Manifest
+
+_TIMEOUTS = (8, 20)  # seconds to connect, and to read
+_GROUPS = {"jobs": "apis/batch/v1", "deployments": "apis/apps/v1"}
+
+
+class Api:
+    """The objects of one namespace. A path is `jobs` or `jobs/NAME`."""
+
+    def __init__(self, configuration: Any, namespace: str) -> None:
+        configuration.retries = False
+        self.namespace, self._configuration, self._client = namespace, configuration, client.ApiClient(configuration)
+
+    def get(self, path: str) -> Manifest | None:
+        return self._request("GET", path)
+
+    def items(self, kind: str, **query: str) -> list[Manifest]:
+        return list((self._request("GET", kind, None, **query) or {}).get("items") or [])
+
+    def create(self, kind: str, body: Manifest) -> None:
+        if self._request("POST", kind, body) is None:
+            raise Failure(f"the namespace {self.namespace} has gone. Run `pulumi up`.")
+
+    def patch(self, path: str, body: Manifest) -> None:
+        self._request("PATCH", path, body)
+
+    def delete(self, path: str) -> None:
+        self._request("DELETE", path, {"propagationPolicy": "Background"})
+
+    def connect(self, how: Callable[..., Any], action: str, pod: str, **options: Any) -> Any:
+        """`how` is from `kubernetes.stream`, which patches the client that it is given, so it gets its own."""
+        pods = client.CoreV1Api(client.ApiClient(self._configuration))
+        try:
+            return how(getattr(pods, f"connect_get_namespaced_pod_{action}"), pod, self.namespace, **options)
+        except client.ApiException as error:
+            if status := getattr(error.__context__, "status_code", None):
+                raise self._refusal(status, getattr(error.__context__, "resp_body", b"")) from None
+            raise self._unreachable(error) from None
+
+    def _request(self, method: str, path: str, body: Manifest | None = None, **query: str) -> Manifest | None:
+        """None: not found. The library's typed APIs would take a second to import."""
+        url = f"/{_GROUPS.get(path.partition('/')[0], 'api/v1')}/namespaces/{self.namespace}/{path}"
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        request = self._client.param_serialize(method, url, None, query, headers, body, auth_settings=["BearerToken"])
+        try:
+            response = self._client.call_api(*request, _request_timeout=_TIMEOUTS)
+            content = response.read()
+        except (urllib3.exceptions.HTTPError, client.ApiException) as error:
+            raise self._unreachable(error) from None
+        if response.status == 404:
+            return None
+        if response.status >= 300:
+            raise self._refusal(response.status, content)
+        try:
+            return dict(json.loads(content))
+        except (TypeError, ValueError):
+            raise Unreachable(f"{self._configuration.host} answers, but not as a Kubernetes cluster does.") from None
+
+    def _unreachable(self, error: BaseException) -> Unreachable:
+        while cause := error.__cause__ or error.__context__:
+            error = cause
+        reason = line(getattr(error, "strerror", None) or error).rstrip(".")
+        advice = "Check your network, and that the cluster still exists."
+        return Unreachable(f"cannot reach the cluster at {self._configuration.host}: {reason}. {advice}")
+
+    def _refusal(self, status: int, content: bytes) -> Failure:
+        cluster = f"the cluster at {self._configuration.host}"
+        if status == 401:
+            return Failure(f"{cluster} does not accept your credentials. Log in again.")
+        try:
+            message = json.loads(content)["message"]
+        except (KeyError, TypeError, ValueError):
+            message = f"HTTP status {status}"
+        return (Unreachable if status >= 500 or status == 429 else Failure)(f"{cluster} refused: {line(message)}")

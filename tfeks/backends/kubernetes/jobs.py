@@ -1,0 +1,123 @@
+"""What a run's Job, pods and events say about it."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ...agent import layout
+from ...agent.spec import all_tasks
+from ...agent.volume.wire import Message
+from ...manifests import Manifest
+from ...manifests.common import RUN_LABEL
+from ..status import RunStatus, typed
+from . import pending
+from .api import Api
+
+# A Job gets one of the last two first, while its pods are still being stopped.
+_STATES = {"Complete": "succeeded", "Failed": "failed", "SuccessCriteriaMet": "succeeded", "FailureTarget": "failed"}
+
+
+@dataclass(frozen=True)
+class Job:
+    manifest: Manifest
+    pods: Sequence[Manifest] = ()
+    events: Sequence[Manifest] = ()
+    launch: Message = field(default_factory=dict)
+    others_running: bool = False
+
+    @property
+    def final_condition(self) -> Manifest:
+        """Empty while the Job goes on."""
+        conditions = self.manifest["status"].get("conditions", [])
+        true = {each["type"]: each for each in conditions if each["status"] == "True"}
+        return next((true[kind] for kind in _STATES if kind in true), {})
+
+    @property
+    def ended(self) -> bool:
+        return self.final_condition.get("type") in ("Complete", "Failed")
+
+    @property
+    def tasks(self) -> list[str]:
+        return all_tasks(self.launch["workers"], self.launch["servers"]) if self.launch else []
+
+    def update(self, status: RunStatus, record: Message) -> None:
+        metadata = self.manifest["metadata"]
+        status.deployed, status.created = True, status.created or metadata["creationTimestamp"]
+        if self.launch:
+            status.trial, status.settings = self.launch["trial"], self.launch["settings"]
+        status.state = _STATES.get(self.final_condition.get("type", ""), "running")
+        if status.state == "succeeded":
+            status.warnings = status.warnings or self._warnings()
+        elif status.state == "failed":
+            own = record if record.get("submission") == metadata["uid"] else {}  # not an earlier Job's
+            reason, output = self._failure()
+            decided = own.get("status") == "failed" and not own.get("interrupted")
+            status.reason = (typed(own, "reason", str) if decided else None) or reason
+            status.last_output = typed(own, "last_output", str) or output or None
+        elif metadata.get("deletionTimestamp"):
+            status.state, status.reason = "stopped", "its Job is being deleted."
+        elif causes := Counter(self._causes()):
+            status.state = "waiting"
+            status.waiting = [{"cause": each.kind, "pods": pods, "message": each.text} for each, pods in causes.items()]
+
+    def _causes(self) -> list[pending.Cause]:
+        pods = [pod for pod in self.pods if pod["status"]["phase"] != "Failed"]
+        waiting = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
+        missing = [pending.no_pod(self.manifest, self.events)] * (self.manifest["spec"]["parallelism"] - len(pods))
+        return [pending.explain(pod, self.events, others_running=self.others_running) for pod in waiting] + missing
+
+    def _terminations(self) -> list[tuple[str, Manifest]]:
+        """Which container ended, and how; the newest first."""
+        pods = sorted(self.pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]), reverse=True)
+        return [
+            (f"the {each['name']} container of {pod['metadata']['name']}", each.get(key, {}).get("terminated", {}))
+            for pod in pods
+            for each in pending.containers(pod)
+            for key in ("state", "lastState")
+        ]
+
+    def _warnings(self) -> list[str]:
+        """On success the launcher's termination message is `succeeded`, then a line for each warning."""
+        messages = [end.get("message", "").splitlines() for _, end in self._terminations()]
+        return list(dict.fromkeys(text for each in messages if each[:1] == ["succeeded"] for text in each[1:] if text))
+
+    def _failure(self) -> tuple[str, str]:
+        """The reason and the last output, as far as Kubernetes has kept them."""
+        ends, reports = self._terminations(), [*(pod["status"] for pod in self.pods), self.final_condition]
+        for _, end in ends:
+            if end.get("exitCode") == layout.FATAL and end.get("message"):
+                reason, _, output = end["message"].partition("\n")
+                return reason, output
+        if any(each.get("reason") == "DeadlineExceeded" for each in reports):
+            return "it ran out of time. Raise training.timeouts.total or training.budgetUsd to resume.", ""
+        for where, end in ends:
+            if end.get("reason") == "OOMKilled":
+                return f"{where} ran out of memory. Raise its resources.limits.memory.", ""
+        for where, end in ends:
+            if end.get("exitCode") not in (None, 0, layout.TERMINATED):
+                return f"{where} exited with status {end['exitCode']}.", end.get("message", "")
+        return next((each["message"] for each in reports if each.get("message")), "its Job failed."), ""
+
+
+def find(api: Api) -> dict[str, Job]:
+    """By run id."""
+    if not (jobs := api.items("jobs", labelSelector=RUN_LABEL)):
+        return {}
+    pods, maps = api.items("pods", labelSelector=RUN_LABEL), api.items("configmaps", labelSelector=RUN_LABEL)
+    launches = {_run(each): json.loads(text) for each in maps if (text := each.get("data", {}).get(layout.LAUNCH_FILE))}
+    # A busy namespace has thousands of events, and they matter only while a pod waits.
+    unready = [job for job in jobs if job["status"].get("ready", 0) < job["spec"]["parallelism"]]
+    events = api.items("events") if any(not Job(job).final_condition for job in unready) else []
+    live = [pod for pod in pods if pod["status"]["phase"] in ("Pending", "Running")]
+    placed = {_run(pod) for pod in live if pod["spec"].get("nodeName")}
+    found = {}
+    for job in jobs:
+        run, uid = _run(job), job["metadata"]["uid"]
+        own = [pod for pod in pods if pod["metadata"]["labels"].get("batch.kubernetes.io/controller-uid") == uid]
+        found[run] = Job(job, own, events, launches.get(run, {}), others_running=bool(placed - {run}))
+    return found
+
+
+def _run(item: Manifest) -> str:
+    return str(item["metadata"]["labels"][RUN_LABEL])

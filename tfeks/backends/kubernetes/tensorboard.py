@@ -1,0 +1,53 @@
+"""Serves the stack's TensorBoard on a local port."""
+
+import select
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from socketserver import ThreadingTCPServer
+
+from kubernetes.stream import portforward
+
+from ...errors import Failure
+from ...manifests.tensorboard import NAME, PORT, selector
+from ..base import OnProgress, Progress
+from .api import Api
+from .pending import await_pod
+
+
+class _Server(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 64
+
+
+@contextmanager
+def serve(api: Api, port: int | None, progress: OnProgress) -> Iterator[str]:
+    """Yields its address, which is on loopback only because TensorBoard has no login."""
+    absent = "it is not deployed. Set tensorboard.enabled to true, and run `pulumi up`."
+    find_pod = partial(await_pod, api, "TensorBoard", f"deployments/{NAME}", selector(), absent, progress)
+
+    def relay(local: socket.socket, *_: object) -> None:
+        try:  # the pod is looked up for each connection, so that the address outlasts a restart
+            with closing(api.connect(portforward, "portforward", find_pod(), ports=str(PORT))) as forward:
+                other = {local: forward.socket(PORT), forward.socket(PORT): local}
+                with suppress(OSError):
+                    while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                        other[ready].sendall(data)
+        except Failure as error:
+            progress(Progress(str(error), warning=True))
+
+    try:
+        server = _Server(("127.0.0.1", PORT if port is None else port), relay)  # type: ignore[arg-type]
+    except OSError as error:
+        if port is not None:
+            raise Failure(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+        server = _Server(("127.0.0.1", 0), relay)  # type: ignore[arg-type]
+    with server:
+        find_pod()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}/"
+        finally:
+            server.shutdown()

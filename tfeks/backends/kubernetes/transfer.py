@@ -1,0 +1,132 @@
+"""The cluster's volume, through a transfer pod that runs `pod.volume.server`."""
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
+from importlib import resources
+from typing import Any
+
+from kubernetes import client
+from kubernetes.stream import stream
+
+from ... import pod
+from ...config import Config
+from ...errors import Failure
+from ...agent import layout
+from ...agent.volume.wire import Disconnected, Item, Message, TransferError, Wire
+from ...text import line
+from ...manifests import transfer
+from ..base import OnProgress
+from .api import Api
+from .pending import await_pod
+
+_IDLE_SECONDS = 120
+_MODULES = ("runfile.py", "volume/wire.py", "volume/copying.py", "volume/folder.py", "volume/server.py")
+# The code arrives on standard input, so that it need not fit in a URL or be kept in the cluster.
+BOOTSTRAP = """\
+import json, pathlib, sys, tempfile
+with tempfile.TemporaryDirectory() as folder:
+    pathlib.Path(folder, "tfeks_transfer/volume").mkdir(parents=True)
+    for name, source in json.loads(sys.stdin.buffer.readline()).items():
+        pathlib.Path(folder, "tfeks_transfer", name).write_text(source)
+    sys.path.insert(0, folder)
+    from tfeks_transfer.volume.server import main
+    main(*sys.argv[1:])
+"""
+
+
+def server_source() -> bytes:
+    return json.dumps({name: (resources.files(pod) / name).read_text("utf-8") for name in _MODULES}).encode() + b"\n"
+
+
+class RemoteVolume:
+    """Connects at its first use, so a command that needs no pod starts none."""
+
+    def __init__(self, connect: Callable[[bool], AbstractContextManager[Wire]]) -> None:
+        self._connect, self._cleanup, self.fail_fast = connect, ExitStack(), False
+        self._wire: Wire | None = None
+
+    def close(self) -> None:
+        self._wire = None
+        self._cleanup.close()
+
+    def read(self, sources: Mapping[str, str]) -> Generator[Item, None, None]:
+        with self._request("read", sources) as wire:
+            yield from wire.receive_all()
+
+    def write(self, items: Iterator[Item]) -> None:
+        with self._request("write") as wire:
+            wire.send_all(items)
+            list(wire.receive_all())
+
+    def runs(self, ids: Sequence[str]) -> list[Message]:
+        return self._query("runs", ids)
+
+    def __getattr__(self, method: str) -> Any:
+        """The other methods of `Volume` have one result."""
+        return lambda *arguments: self._query(method, *arguments)[0]
+
+    def _query(self, method: str, *arguments: object) -> list[Any]:
+        if self._wire:  # an idle pod leaves, as when a pager holds the output or the machine sleeps
+            with suppress(Failure), self._request(method, *arguments) as wire:
+                return list(wire.receive_all())
+        with self._request(method, *arguments) as wire:
+            return list(wire.receive_all())
+
+    @contextmanager
+    def _request(self, method: str, *arguments: object) -> Iterator[Wire]:
+        try:
+            self._wire = self._wire or self._cleanup.enter_context(self._connect(self.fail_fast))
+            self._wire.send({"method": method, "arguments": arguments})
+            yield self._wire
+        except BaseException as error:
+            self.close()  # the rest of this answer would be taken for the next one
+            if isinstance(error, TransferError):
+                raise Failure(line(error)) from None
+            raise
+
+
+def _wire_to(process: Any) -> Wire:
+    received = bytearray()
+
+    def read(size: int) -> bytes:
+        deadline = time.monotonic() + _IDLE_SECONDS
+        while len(received) < size and process.is_open() and time.monotonic() < deadline:
+            guarded(process.update, 1)
+            received.extend(process.read_all())  # unlike read_stdout, this empties the library's buffers
+        data = bytes(received[:size])
+        del received[:size]
+        return data
+
+    def guarded(call: Callable[[Any], object], argument: object) -> None:
+        try:
+            call(argument)
+        except Exception as error:  # the library lets through whatever its WebSocket client raises
+            raise Disconnected(str(error).rstrip(".")) from None
+
+    process.sock.settimeout(_IDLE_SECONDS)
+    guarded(process.write_stdin, server_source())
+    return Wire(read, partial(guarded, process.write_stdin))
+
+
+@contextmanager
+def connect(config: Config, api: Api, claim: str, progress: OnProgress, fail_fast: bool) -> Iterator[Wire]:
+    """Starts a transfer pod and the server in it, and removes the pod afterwards."""
+    name = f"tfeks-transfer-{uuid.uuid4().hex[:8]}"
+    command = ["python3", "-I", "-B", "-X", "utf8", "-c", BOOTSTRAP, layout.DATA, transfer.LOCK, str(_IDLE_SECONDS)]
+    try:
+        api.create("jobs", transfer.job(config, name, api.namespace, claim))
+        _ = client.CoreV1Api  # slow to import, so it is imported while the pod starts
+        labels, absent = {"batch.kubernetes.io/job-name": name}, "it ended at once. Check that the image has python3."
+        ready = await_pod(api, "the pod that reads the volume", f"jobs/{name}", labels, absent, progress, fail_fast)
+        options = {"command": command, "container": transfer.NAME, "stdin": True, "stdout": True, "binary": True}
+        with closing(api.connect(stream, "exec", ready, _preload_content=False, **options)) as process:
+            wire = _wire_to(process)
+            api.patch(f"jobs/{name}", transfer.STARTED)
+            yield wire
+    finally:
+        with suppress(Failure):  # if the cluster is out of reach, the Job ends and is removed by itself
+            api.delete(f"jobs/{name}")

@@ -1,0 +1,106 @@
+"""Runs as text for people."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timezone
+
+import typer
+from rich.cells import cell_len
+
+from ..backends.status import Ranking, RunStatus
+from ..agent.volume.wire import Message
+from ..text import line, plain, sentence
+
+_COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}
+_METRICS_IN_A_ROW = 3
+_OUTPUT_LINES = 20
+
+
+def show(lines: Iterable[str]) -> None:
+    for text in lines:
+        typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def age(created: str | None) -> str:
+    try:
+        then = datetime.fromisoformat((created or "").replace("Z", "+00:00"))
+    except ValueError:
+        return "-"
+    seconds = max((datetime.now(timezone.utc) - then.replace(tzinfo=then.tzinfo or timezone.utc)).total_seconds(), 0)
+    size, unit = next(pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if seconds >= 2 * pair[0] - 2)
+    return f"{round(seconds / size)}{unit}"
+
+
+def _state(run: RunStatus) -> str:
+    return typer.style(run.state, fg=_COLORS.get(run.state))
+
+
+def _pairs(values: Message, *, digits: int | None = None) -> str:
+    def text(value: object) -> str:
+        if isinstance(value, float) and digits:
+            return f"{value:.{digits}g}"
+        return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+    return " ".join(f"{line(name, 40)}={line(text(value), 40)}" for name, value in values.items())
+
+
+def warnings(run: RunStatus) -> list[str]:
+    return [f"{line(run.id)}: warning: {sentence(text)}" for text in run.warnings]
+
+
+def _headline(run: RunStatus, ranking: Ranking | None) -> Message:
+    first = (*([ranking.metric] if ranking else []), "step", "epoch", "accuracy", "loss")
+    names = dict.fromkeys(name for name in (*first, *run.metrics) if name in run.metrics)
+    return {name: run.metrics[name] for name in list(names)[:_METRICS_IN_A_ROW]}
+
+
+def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
+    """Never cut to the terminal's width: an id has to be whole to be copied."""
+    columns = {
+        "RANK": [str(run.rank or "") for run in runs],
+        "RUN": [line(run.id) for run in runs],
+        "STATE": [_state(run) for run in runs],
+        "ATTEMPTS": [str(run.attempts or "-") for run in runs],
+        "AGE": [age(run.created) for run in runs],
+        "TRIAL": [_pairs(run.trial) for run in runs],
+        "METRICS": [_pairs(_headline(run, ranking), digits=4) for run in runs],
+    }
+    filled = [_padded([title, *cells]) for title, cells in columns.items() if any(cells)]
+    for row in zip(*filled, strict=True):
+        yield "  ".join(row).rstrip()
+    remarks = [f"{line(run.id)}: {note}" for run in runs for note in run.explanation()]
+    remarks += [text for run in runs for text in warnings(run)]
+    if ranking:
+        remarks.insert(0, f"Ranked by {line(ranking.metric)}, {'lowest' if ranking.ascending else 'highest'} first.")
+    if remarks:
+        yield from ("", *remarks)
+
+
+def _padded(cells: list[str]) -> list[str]:
+    widths = [cell_len(plain(cell)) for cell in cells]
+    return [cell + " " * (max(widths) - width) for cell, width in zip(cells, widths, strict=True)]
+
+
+def details(run: RunStatus) -> Iterator[str]:
+    hyperparameters, git = run.settings.get("hyperparameters"), run.git or {}
+    rows = [
+        ("Run", line(run.id) + (" (deployed)" if run.deployed else "")),
+        ("State", _state(run)),
+        *(("Why", note) for note in run.explanation()),
+        *(("Warning", sentence(text)) for text in run.warnings),
+        ("Attempts", str(run.attempts or "")),
+        ("Age", age(run.created)),
+        ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
+        ("Trial", _pairs(run.trial)),
+        ("Hyperparameters", _pairs(hyperparameters) if isinstance(hyperparameters, dict) else ""),
+        ("Metrics", _pairs(run.metrics, digits=6)),
+    ]
+    yield from (f"{label + ':':<17}{value}" for label, value in rows if value)
+    yield from last_output(run)
+
+
+def last_output(run: RunStatus) -> Iterator[str]:
+    if run.last_output:
+        yield "Last output:"
+        yield from (f"  {text}" for text in plain(run.last_output).splitlines()[-_OUTPUT_LINES:])

@@ -1,0 +1,102 @@
+"""Warnings that a script will not get, or not do, what its user has in mind."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..agent.spec import TORCH_DEFAULTS
+from ..agent.variables import shell_text_index
+from . import values
+from .models import Config
+from .problems import Problem, show
+from .tree import leaves
+
+_TORCH_VARIABLES = re.compile(r"(PET_)?(MASTER_(ADDR|PORT)|NODE_RANK|NNODES)|(LOCAL_)?(RANK|WORLD_SIZE)")
+_DISTRIBUTES = {
+    "pytorch": r"(?i)distributed|lightning|accelerate|deepspeed|transformers|fastai|ignite|MASTER_ADDR|\bRANK\b",
+    "parameter-server": r"distribute|TF_CONFIG|estimator",
+    "all-reduce": r"distribute|TF_CONFIG|estimator",
+}
+
+
+def warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
+    yield from _respelt_numbers(raw)
+    if config.training.enabled:
+        for check in (_not_distributed, _booleans, _pipes, _environment, _left_out_packages):
+            yield from check(config)
+
+
+def _respelt_numbers(raw: dict[str, Any]) -> Iterator[Problem]:
+    for path, value in leaves(raw):
+        if path.startswith(("training.hyperparameters.", "training.sweep.")) and isinstance(value, str):
+            number = values.hyperparameter(value)
+            if type(number) in (int, float) and show(number) != value:
+                yield Problem(path, f"{show(value)} becomes the number {number}. To keep it as text, add a letter.")
+
+
+def _not_distributed(config: Config) -> Iterator[Problem]:
+    training = config.training
+    sign = _DISTRIBUTES.get(training.strategy)
+    if training.servers and training.success_policy == "AllWorkers":
+        yield Problem("training.successPolicy", "AllWorkers, but workers that serve a chief never exit. Use Lead.")
+    if not sign or not config.code or not (training.servers or training.worker.replicas > 1):
+        return
+    text = config.code.python_text
+    if re.search(r"\b(keras|tensorflow|torch)\b", text) and not re.search(sign, text):
+        fix = "Use `strategy: independent` with one worker, or distribute the script."
+        if "keras" in text and ".fit(" in text:
+            fix = "Use `strategy: keras`."
+        elif "torch.distributed" in text:
+            fix = "Use `strategy: pytorch`."
+        yield Problem(
+            "training.strategy",
+            f"{training.strategy}, but nothing in training.source sets that up, so each task would train alone. {fix}",
+        )
+
+
+def _booleans(config: Config) -> Iterator[Problem]:
+    training = config.training
+    options = {name: [value] for name, value in training.hyperparameters.items()} | training.sweep
+    for name, candidates in options.items():
+        key = f"training.{'sweep' if name in training.sweep else 'hyperparameters'}.{name}"
+        if training.hyperparameter_flags is True and any(isinstance(value, bool) for value in candidates):
+            yield Problem(
+                key,
+                f"becomes --{name}=true or --{name}=false. argparse reads both as true with type=bool, and refuses "
+                "both with store_true. For such a script use `hyperparameterFlags: argparse`.",
+            )
+        on_by_default = rf"--{re.escape(name)}['\"][^)]*(default\s*=\s*True|store_false)"
+        omitted = training.hyperparameter_flags == "argparse" and any(value is False for value in candidates)
+        if omitted and config.code and re.search(on_by_default, config.code.python_text):
+            yield Problem(key, f"false leaves --{name} out, which the script takes as true. Use its negative flag.")
+
+
+def _pipes(config: Config) -> Iterator[Problem]:
+    training = config.training
+    scripts = [command[at] for command in training.role_commands.values() if (at := shell_text_index(command))]
+    if any(re.search(r"(python|torchrun)[^\n;&]*[^|]\|(?!\|)", text) and "pipefail" not in text for text in scripts):
+        yield Problem(
+            "training.command",
+            "has a pipe, and a shell reports only its last program's status, so a failed script would count as a "
+            "success. Remove it: tfeks keeps the output in logs/.",
+        )
+
+
+def _environment(config: Config) -> Iterator[Problem]:
+    training = config.training
+    for name in (*training.env, *training.secret_env):
+        key = f"training.{'env' if name in training.env else 'secretEnv'}.{name}"
+        honoured = name in TORCH_DEFAULTS and name in training.env
+        if training.strategy == "pytorch" and _TORCH_VARIABLES.fullmatch(name) and not honoured:
+            yield Problem(key, "is ignored: tfeks sets it, to give each task its place in the run. Remove it.")
+        elif re.search(rf"\$[{{(]?{name}\b", training.env.get(name, "")):
+            yield Problem(key, f"keeps ${name} as text. To extend the variable, export it in a `shell: true` command.")
+
+
+def _left_out_packages(config: Config) -> Iterator[Problem]:
+    for package, rule in config.code.ignored_packages if config.code else ():
+        yield Problem(
+            "training.source",
+            f"the Python package {package} is left out by the rule {rule}. To ship it, put `!{package}/` in a "
+            ".tfeksignore in the source folder; to leave it out quietly, put it there without the `!`.",
+        )

@@ -1,0 +1,93 @@
+"""The AWS account, reached with the credentials that Pulumi would use for the stack."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import boto3
+import botocore.config
+
+from ..catalog import price_list
+from ..config import stackfile
+
+if TYPE_CHECKING:
+    from mypy_boto3_ec2 import EC2Client
+    from mypy_boto3_efs import EFSClient
+    from mypy_boto3_pricing import PricingClient
+    from mypy_boto3_service_quotas import ServiceQuotasClient
+    from mypy_boto3_sts import STSClient
+
+# boto3's own limits would leave someone with no network waiting for minutes.
+_PATIENCE = botocore.config.Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard"})
+_OTHER_CREDENTIALS = ("accessKey", "assumeRoleWithWebIdentity", "sharedCredentialsFiles", "sharedConfigFiles")
+_ROLE_ARGUMENTS = {"roleArn": "RoleArn", "externalId": "ExternalId", "sessionName": "RoleSessionName"}
+
+
+@dataclass
+class Account:
+    region: str
+    project: str
+    stack: str  # perhaps organization/project/stack
+    profile: str | None = None
+    roles: tuple[dict[str, Any], ...] = ()  # aws:assumeRoles
+    unfollowed: tuple[str, ...] = ()  # stack keys that give Pulumi credentials which are not used here
+
+    @classmethod
+    def of_stack(cls, cwd: Path, stack: str | None, region: str) -> "Account":
+        located, values = stackfile.locate(cwd, stack), stackfile.read(cwd, stack).values
+        account = cls(region, located.project["name"], located.name)
+        unfollowed = [f"aws:{key}" for key in _OTHER_CREDENTIALS if f"aws:{key}" in values]
+        # An encrypted value is a map here.
+        profile, roles = values.get("aws:profile"), values.get("aws:assumeRoles") or []
+        if isinstance(profile, dict):
+            unfollowed.append("aws:profile")
+        elif profile:
+            account.profile = str(profile)
+        if isinstance(roles, list) and all(isinstance(role, dict) and "roleArn" in role for role in roles):
+            account.roles = tuple(roles)
+        else:
+            unfollowed.append("aws:assumeRoles")
+        account.unfollowed = tuple(unfollowed)
+        return account
+
+    def owns(self, tags: Sequence[Any]) -> bool:
+        """Whether a resource with these tags is this stack's."""
+        found = {tag["Key"]: tag["Value"] for tag in tags}
+        return (found.get("tfeks:project"), found.get("tfeks:stack")) == (self.project, self.stack.split("/")[-1])
+
+    def command(self, *words: str) -> list[str]:
+        """An `aws` command that goes to this account."""
+        return ["aws", *words, "--region", self.region, *(("--profile", self.profile) if self.profile else ())]
+
+    @cached_property
+    def session(self) -> boto3.Session:
+        session = boto3.Session(profile_name=self.profile, region_name=self.region)
+        for role in self.roles:
+            arguments: dict[str, Any] = {"RoleSessionName": "tfeks"}
+            arguments |= {name: role[key] for key, name in _ROLE_ARGUMENTS.items() if key in role}
+            sts = session.client("sts", config=_PATIENCE)
+            keys = sts.assume_role(**arguments)["Credentials"]
+            session = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"], self.region)
+        return session
+
+    @cached_property
+    def sts(self) -> "STSClient":
+        return self.session.client("sts", config=_PATIENCE)
+
+    @cached_property
+    def ec2(self) -> "EC2Client":
+        return self.session.client("ec2", config=_PATIENCE)
+
+    @cached_property
+    def efs(self) -> "EFSClient":
+        return self.session.client("efs", config=_PATIENCE)
+
+    @cached_property
+    def quotas(self) -> "ServiceQuotasClient":
+        return self.session.client("service-quotas", config=_PATIENCE)
+
+    @cached_property
+    def pricing(self) -> "PricingClient":
+        return self.session.client("pricing", price_list.ENDPOINT_REGION, config=_PATIENCE)

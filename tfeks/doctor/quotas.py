@@ -1,0 +1,129 @@
+"""Whether the account's quotas leave room for the stack. What the stack already holds is not counted against it."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from botocore.exceptions import ClientError
+
+from ..catalog.instances import instances
+from ..config import Config, capacity
+from .account import Account
+from .findings import Verdict, code
+
+
+class Quota(NamedTuple):
+    service: str
+    code: str
+    unit: str
+
+
+VPCS = Quota("vpc", "L-F678F1CE", "VPCs")
+ELASTIC_IPS = Quota("ec2", "L-0263D0A3", "Elastic IPs")
+# A pattern for the letters that start a type's name, and that class's on-demand and Spot quotas.
+_VCPU_CLASSES = {
+    "G and VT": ("g|gr|vt", "L-DB2E81BA", "L-3819A6DF"),
+    "P": ("p", "L-417A185B", "L-7212CCBC"),
+    "standard": ("[acdhimrtz]|im|is", "L-1216C47A", "L-34B43A08"),
+}
+
+
+def vcpu_quota(instance_type: str, spot: bool) -> Quota | None:
+    for name, (letters, on_demand_code, spot_code) in _VCPU_CLASSES.items():
+        if re.match(rf"({letters})\d", instance_type):
+            market = "Spot" if spot else "on-demand"
+            return Quota("ec2", spot_code if spot else on_demand_code, f"{market} {name} vCPUs")
+    return None
+
+
+def vpcs(account: Account) -> Iterator[Verdict]:
+    pages = account.ec2.get_paginator("describe_vpcs").paginate()
+    yield _room_for_one(account, VPCS, [account.owns(vpc.get("Tags", [])) for page in pages for vpc in page["Vpcs"]])
+
+
+def elastic_ips(account: Account) -> Iterator[Verdict]:
+    addresses = account.ec2.describe_addresses().get("Addresses", [])
+    # Addresses that AWS services manage, or that the account brought itself, are outside the quota.
+    counted = [a for a in addresses if "ServiceManaged" not in a and a.get("PublicIpv4Pool", "amazon") == "amazon"]
+    yield _room_for_one(account, ELASTIC_IPS, [account.owns(address.get("Tags", [])) for address in counted])
+
+
+def _room_for_one(account: Account, quota: Quota, ours: list[bool]) -> Verdict:
+    if any(ours):
+        return Verdict("ok", "The stack has its own already.")
+    return _room(account, quota, needed=1, taken=len(ours))
+
+
+def vcpus(account: Account, config: Config) -> Iterator[Verdict]:
+    gpu, system = config.cluster.gpu_nodes, config.cluster.system_nodes
+    planned = capacity.plan(config.cluster, config.training).nodes if config.training.enabled else 0
+    gpu_count = max(gpu.max_size if planned is None else planned, gpu.min_size)
+    needed: dict[Quota, int] = {}
+    for types, count, spot in (
+        (gpu.instance_types, gpu_count, gpu.spot),
+        ((system.instance_type,), system.count, False),
+    ):
+        largest: dict[Quota, int] = {}  # AWS may pick any of a group's types
+        for name in types if count else ():
+            quota, size = vcpu_quota(name, spot), _vcpus_of(account, name)
+            if quota and size:
+                largest[quota] = max(largest.get(quota, 0), size)
+            else:
+                yield Verdict("could not check", f"The size or the quota of {name} is unknown.")
+        for quota, size in largest.items():
+            needed[quota] = needed.get(quota, 0) + count * size
+    taken = _vcpus_of_others(account)
+    for quota, amount in needed.items():
+        yield _room(account, quota, amount, taken.get(quota, 0))
+
+
+def _vcpus_of(account: Account, instance_type: str) -> int | None:
+    if shape := instances().get(instance_type):
+        return shape.vcpus
+    named = account.ec2.get_paginator("describe_instance_types").paginate(
+        Filters=[{"Name": "instance-type", "Values": [instance_type]}]
+    )
+    return next((found["VCpuInfo"]["DefaultVCpus"] for page in named for found in page["InstanceTypes"]), None)
+
+
+def _vcpus_of_others(account: Account) -> dict[Quota | None, int]:
+    pages = account.ec2.get_paginator("describe_instances").paginate(
+        Filters=[{"Name": "instance-state-name", "Values": ["pending", "running"]}]
+    )
+    taken: dict[Quota | None, int] = {}
+    for node in (node for page in pages for group in page["Reservations"] for node in group["Instances"]):
+        lifecycle = node.get("InstanceLifecycle")
+        if lifecycle != "capacity-block" and not account.owns(node.get("Tags", [])):
+            name, cpu = node["InstanceType"], node.get("CpuOptions", {})
+            shape, quota = instances().get(name), vcpu_quota(name, lifecycle == "spot")
+            size = shape.vcpus if shape else cpu.get("CoreCount", 0) * cpu.get("ThreadsPerCore", 1)
+            taken[quota] = taken.get(quota, 0) + size
+    return taken
+
+
+def _room(account: Account, quota: Quota, needed: int, taken: int) -> Verdict:
+    limit = _limit(account, quota)
+    if limit is None:
+        return Verdict("could not check", f"AWS gives no value for the quota of {quota.unit} ({quota.code}).")
+    message = f"The quota is {limit} {quota.unit}; others use {taken}, and the stack needs {needed}."
+    if taken + needed <= limit:
+        return Verdict("ok", message)
+    request = account.command(
+        *("service-quotas", "request-service-quota-increase", "--service-code", quota.service),
+        *("--quota-code", quota.code, "--desired-value", str(taken + needed)),
+    )
+    return Verdict("failed", message, shlex.join(request))
+
+
+def _limit(account: Account, quota: Quota) -> int | None:
+    # A quota that was never changed may exist only as AWS's default.
+    for ask in (account.quotas.get_service_quota, account.quotas.get_aws_default_service_quota):
+        try:
+            value = ask(ServiceCode=quota.service, QuotaCode=quota.code).get("Quota", {}).get("Value")
+        except ClientError as error:
+            if code(error) != "NoSuchResourceException":
+                raise
+        else:
+            return None if value is None else int(value)
+    return None

@@ -1,0 +1,59 @@
+"""What makes a run that run. Stored directories are named by this id, so its inputs must never change."""
+
+import hashlib
+import itertools
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..config import Config, commands
+from ..agent.layout import DATA
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    trial: dict[str, Any]  # the swept values; empty outside a sweep
+    settings: dict[str, Any]  # all that decides the result
+
+    @property
+    def directory(self) -> str:
+        return f"{DATA}/runs/{self.id}"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:8]
+
+
+def runs(config: Config) -> tuple[Run, ...]:
+    training = config.training
+    if not training.enabled:
+        return ()
+    names = sorted(training.sweep)
+    grid = itertools.product(*(training.sweep[name] for name in names))
+    return tuple(_run(config, dict(zip(names, point, strict=True))) for point in grid)
+
+
+def sweep_id(config: Config) -> str:
+    """Stands for the swept keys and for all that the trials share, but for none of the swept values."""
+    sweep = config.training.sweep
+    return digest([sorted(sweep), _run(config, dict.fromkeys(sweep)).id]) if sweep else "none"
+
+
+def _run(config: Config, trial: dict[str, Any]) -> Run:
+    training = config.training
+    hyperparameters = dict(sorted((training.hyperparameters | trial).items()))
+    flags = commands.flags(hyperparameters, training.hyperparameter_flags)
+    settings = {
+        "code": config.code.digest if config.code else None,
+        "image": training.image,
+        "commands": {role: commands.with_flags(command, flags) for role, command in training.role_commands.items()},
+        "requirements": list(config.requirements),
+        "hyperparameters": hyperparameters,
+        "env": dict(sorted(training.env.items())),
+        "strategy": training.strategy,
+        "resumeFrom": training.resume_from,
+    }
+    later = {"setup": training.setup, "constraints": list(config.constraints)}
+    settings |= {key: value for key, value in later.items() if value}  # only when set, so that older ids stay
+    return Run(f"{training.name}-{digest(settings)}", trial, settings)

@@ -1,0 +1,182 @@
+"""A run's Job, and the Service and NetworkPolicy that connect its pods."""
+
+from ..config import Config
+from ..config.capacity import Plan
+from ..config.models import ServerResources, WorkerResources
+from ..config.values import format_millicores, format_size
+from ..agent import layout
+from . import volumes
+from .common import (
+    AWAIT_CREATION,
+    COMPONENT_LABEL,
+    GPU,
+    GPU_TOLERATION,
+    GROUP_LABEL,
+    MANAGED_BY,
+    RUN_LABEL,
+    SERVICE_ACCOUNT,
+    Manifest,
+    annotated,
+    literal,
+    manifest,
+    mount,
+    restricted_container,
+    restricted_pod,
+)
+from .files import FOLDER_MARK
+from .identity import Run
+from .namespace import SECRET
+
+_FAILURE_RULES = (
+    {
+        "action": "FailJob",
+        "onExitCodes": {"containerName": "worker", "operator": "In", "values": [layout.FATAL]},
+    },
+    {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+)
+
+
+def service(config: Config, run: Run) -> Manifest:
+    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {RUN_LABEL: run.id}}
+    return manifest("v1", "Service", run.id, config.cluster.namespace, {RUN_LABEL: run.id}, spec=spec)
+
+
+def network_policy(config: Config, run: Run) -> Manifest:
+    """TensorFlow's ports have no authentication. All ports are open within the run, as NCCL picks its own."""
+    spec = {
+        "podSelector": {"matchLabels": {RUN_LABEL: run.id}},
+        "policyTypes": ["Ingress"],
+        "ingress": [{"from": [{"podSelector": {"matchLabels": {RUN_LABEL: run.id}}}]}],
+    }
+    namespace = config.cluster.namespace
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", run.id, namespace, {RUN_LABEL: run.id}, spec=spec)
+
+
+def job(config: Config, plan: Plan, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
+    """`files` maps each folder in the pods to the ConfigMaps that fill it."""
+    training = config.training
+    spec: Manifest = {
+        "completionMode": "Indexed",
+        "completions": training.worker.replicas,
+        "parallelism": training.worker.replicas,
+        "backoffLimit": training.backoff_limit,
+        "activeDeadlineSeconds": plan.deadline_seconds,
+        "podReplacementPolicy": "Failed",  # two pods of one index would write the same files
+    }
+    if training.strategy != "independent":
+        spec["successPolicy"] = {"rules": [{"succeededIndexes": "0"}]}
+    if training.restart_policy == "Never":  # Kubernetes allows no failure policy under OnFailure
+        spec["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
+    spec["template"] = _pod(config, plan, run, files)
+    result = manifest("batch/v1", "Job", run.id, config.cluster.namespace, {RUN_LABEL: run.id}, spec=spec)
+    return result if training.wait else annotated(result, AWAIT_CREATION)
+
+
+def _pod(config: Config, plan: Plan, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
+    training = config.training
+    volume_labels, affinity = volumes.same_node(config)
+    sources, mounts = _volumes(config, files)
+    spec: Manifest = {
+        "restartPolicy": training.restart_policy,
+        "subdomain": run.id,
+        "serviceAccountName": SERVICE_ACCOUNT,
+        **restricted_pod(config),
+        **_placement(config, plan),
+        **affinity,
+        "containers": [_container(config, run, "worker", training.worker.resources, mounts)],
+        "volumes": sources,
+    }
+    if training.servers:
+        server = _container(config, run, "parameter-server", training.parameter_server.resources, mounts)
+        spec["initContainers"] = [server | {"restartPolicy": "Always"}]
+    if plan.queued:  # unlike the Job's deadline, this one starts when the pod gets its node
+        spec["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
+    metadata = {
+        "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **volume_labels},
+        "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+    }
+    return {"metadata": metadata, "spec": spec}
+
+
+def _placement(config: Config, plan: Plan) -> Manifest:
+    training = config.training
+    selector = training.node_selector | ({} if plan.group == "existing" else {GROUP_LABEL: plan.group})
+    tolerations = [dict(GPU_TOLERATION)] if plan.group == "gpu" or training.worker.gpus else []
+    tolerations += [item.model_dump(by_alias=True, exclude_none=True) for item in training.tolerations]
+    placement = {"nodeSelector": dict(sorted(selector.items())), "tolerations": tolerations}
+    return {key: value for key, value in placement.items() if value}
+
+
+def _volumes(config: Config, files: dict[str, list[Manifest]]) -> tuple[list[Manifest], list[Manifest]]:
+    sources = [
+        volumes.data_volume(config),
+        {"name": "scratch", "emptyDir": {}},
+        {"name": "shm", "emptyDir": {"medium": "Memory"}},  # NCCL and data loaders outgrow the usual 64 MiB
+    ]
+    mounts = [mount("data", layout.DATA), mount("scratch", layout.SCRATCH), mount("shm", "/dev/shm")]
+    for path, config_maps in files.items():
+        if config_maps:
+            name = path.rpartition("/")[2]
+            parts = [_projection(item) for item in config_maps]
+            sources.append({"name": name, "projected": {"sources": parts}})
+            mounts.append(mount(name, path, read_only=True))
+    for name, url in sorted(config.storage.datasets.items()):
+        claim = volumes.dataset_claim_name(name, url)
+        sources.append({"name": claim, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}})
+        mounts.append(mount(claim, f"{layout.DATASETS}/{name}", read_only=True))
+    return sources, mounts
+
+
+def _projection(config_map: Manifest) -> Manifest:
+    items = [{"key": key, "path": key.replace(FOLDER_MARK, "/")} for key in config_map.get("data", ())]
+    nested = any(item["key"] != item["path"] for item in items)
+    return {"configMap": {"name": config_map["metadata"]["name"], **({"items": items} if nested else {})}}
+
+
+def _container(
+    config: Config, run: Run, name: str, resources: WorkerResources | ServerResources, mounts: list[Manifest]
+) -> Manifest:
+    gpus = config.training.worker.gpus if name == "worker" else 0
+    amounts = {
+        key: {"cpu": format_millicores(amount.cpu), "memory": format_size(amount.memory)}
+        | ({GPU: str(gpus)} if gpus else {})
+        for key, amount in (("requests", resources.requests), ("limits", resources.limits))
+    }
+    return {
+        "name": name,
+        "image": config.training.image,
+        # -I keeps the user's PYTHONPATH and code folder from shadowing the launcher's imports.
+        "command": ["python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/__main__.py", name],
+        "env": _environment(config, run, gpus),
+        "resources": amounts,
+        "securityContext": restricted_container(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": list(mounts),
+    }
+
+
+def _environment(config: Config, run: Run, gpus: int) -> list[Manifest]:
+    training = config.training
+    plain = {
+        "TFEKS_RUN_DIR": run.directory,
+        "TFEKS_RUN_ID": run.id,
+        "TFEKS_DATA_DIR": layout.DATA,
+        "TFEKS_DATASETS_DIR": layout.DATASETS,
+        "TFEKS_HYPERPARAMETERS": f"{layout.CONFIG}/{layout.HYPERPARAMETERS_FILE}",
+        "TFEKS_SCRATCH_DIR": layout.SCRATCH,
+        # CUDA images ask the runtime for every GPU of the node, whatever the pod requested.
+        **({} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}),
+        **run.settings["env"],
+    }
+    fields = {
+        "TFEKS_POD_INDEX": "metadata.annotations['batch.kubernetes.io/job-completion-index']",
+        "TFEKS_SUBMISSION": "metadata.labels['batch.kubernetes.io/controller-uid']",
+    }
+    return [
+        *({"name": name, "value": literal(value)} for name, value in plain.items()),
+        *({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in fields.items()),
+        *(
+            {"name": name, "valueFrom": {"secretKeyRef": {"name": SECRET, "key": name}}}
+            for name in sorted(training.secret_env)
+        ),
+    ]

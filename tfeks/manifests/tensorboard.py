@@ -1,0 +1,92 @@
+"""TensorBoard over all runs, on the CPU nodes."""
+
+from ..catalog import versions
+from ..config import Config
+from ..config.models import Ingress
+from ..agent import layout
+from . import volumes
+from .common import (
+    AWAIT_CREATION,
+    COMPONENT_LABEL,
+    MANAGED_BY,
+    SKIP_AWAIT,
+    Manifest,
+    annotated,
+    manifest,
+    mount,
+    restricted_container,
+    restricted_pod,
+)
+
+NAME = "tensorboard"
+PORT = 6006
+
+
+def selector() -> dict[str, str]:
+    return {**MANAGED_BY, COMPONENT_LABEL: NAME}
+
+
+def tensorboard_objects(config: Config) -> list[Manifest]:
+    if not config.tensorboard.enabled:
+        return []
+    namespace, ingress = config.cluster.namespace, config.tensorboard.ingress
+    deployment = {"replicas": 1, "selector": {"matchLabels": selector()}, "template": _pod(config)}
+    service = {"selector": selector(), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
+    # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.
+    admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if ingress else {}
+    policy = {"podSelector": {"matchLabels": selector()}, "policyTypes": ["Ingress"], **admitted}
+    return [
+        manifest("networking.k8s.io/v1", "NetworkPolicy", NAME, namespace, spec=policy),
+        annotated(manifest("apps/v1", "Deployment", NAME, namespace, spec=deployment), AWAIT_CREATION),
+        annotated(manifest("v1", "Service", NAME, namespace, spec=service), SKIP_AWAIT),
+        *([_ingress(namespace, ingress)] if ingress else []),
+    ]
+
+
+def _pod(config: Config) -> Manifest:
+    existing = config.cluster.existing
+    volume_labels, placement = volumes.beside_volume(config)
+    container = {
+        "name": NAME,
+        "image": config.tensorboard.image or (config.training.image if existing else versions.TENSORBOARD_IMAGE),
+        # The fast loader follows only a folder that already exists.
+        "command": [
+            NAME,
+            f"--logdir={layout.DATA}/runs",
+            "--bind_all",
+            f"--port={PORT}",
+            "--load_fast=false",
+        ],
+        "env": [
+            {"name": "HOME", "value": layout.SCRATCH},
+            {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},
+        ],
+        "ports": [{"containerPort": PORT}],
+        "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 3},
+        "resources": {
+            "requests": {"cpu": "100m", "memory": "768Mi"},
+            "limits": {"cpu": "1", "memory": "2Gi"},
+        },
+        "securityContext": restricted_container(),
+        "volumeMounts": [mount("data", layout.DATA, read_only=True), mount("scratch", layout.SCRATCH)],
+    }
+    spec = {
+        **restricted_pod(config),
+        **placement,
+        "terminationGracePeriodSeconds": 2,
+        "containers": [container],
+        "volumes": [volumes.data_volume(config), {"name": "scratch", "emptyDir": {}}],
+    }
+    return {"metadata": {"labels": selector() | volume_labels}, "spec": spec}
+
+
+def _ingress(namespace: str, ingress: Ingress) -> Manifest:
+    backend = {"service": {"name": NAME, "port": {"number": PORT}}}
+    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
+    spec: Manifest = {"rules": [{"host": ingress.host, "http": {"paths": paths}}]}
+    if ingress.class_name:
+        spec["ingressClassName"] = ingress.class_name
+    if ingress.tls_secret:
+        spec["tls"] = [{"hosts": [ingress.host], "secretName": ingress.tls_secret}]
+    result = manifest("networking.k8s.io/v1", "Ingress", NAME, namespace, spec=spec)
+    return annotated(result, ingress.annotations | SKIP_AWAIT)  # without a controller it never gets an address
