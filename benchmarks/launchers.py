@@ -8,9 +8,9 @@ from typing import Any
 
 import psutil
 
+from tfeks.agent.launch import COORDINATOR
 from tfeks.backends.local import machine, pods
 from tfeks.config import parse
-from tfeks.agent import spec
 from tfeks.manifests import build
 
 
@@ -21,7 +21,7 @@ class Rehearsal:
         config = parse({"training": {"source": "src", **training}}, folder, "us-west-2")
         workload = build(config)
         self.tasks = spec.all_tasks(config.training.worker.replicas, config.training.servers)
-        self.ports = machine.reserve_ports([spec.COORDINATOR, *self.tasks], cleanup)
+        self.ports = machine.reserve_ports([COORDINATOR, *self.tasks], cleanup)
         host = pods.Host(python, folder / "data", {}, {}, [str(number) for number in range(gpus)], folder)
         (folder / "pods").mkdir()
         self.containers = pods.containers(workload.runs[0].job, workload.objects, host, self.ports, folder / "pods")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from kubernetes import client, config, watch
 
+from tests.cluster.harness import access
 from tfeks.config import parse
 from tfeks.manifests import build
-from tests.cluster.harness import access
 
 from .measure import Figures, interleave, report
 

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfeks.config.source import example
-from tfeks.agent import spec
 from tests import environments
+from tfeks.agent.launch import COORDINATOR
+from tfeks.config.source import example
 
 from .launchers import Rehearsal
 from .measure import Figures, interleave, report

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tfeks.catalog import versions
-from tfeks.backends.local import environment
-from tfeks.config.models import Training
 from tests.tools import conda_bin, python_with
+from tfeks.backends.local import environment
+from tfeks.catalog import versions
+from tfeks.config.run import Training
 
 
 def _default() -> Path:

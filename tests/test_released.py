@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from tests.support import REPOSITORY
 from tfeks.config import parse
 from tfeks.manifests import runs
-from tests.support import REPOSITORY
 
 RELEASED = REPOSITORY / "tests/fixtures/released"
 

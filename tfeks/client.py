@@ -18,8 +18,8 @@ from .backends.status import ActiveRun, Ranking, RunStatus, rank, status_of
 from .config import stackfile
 from .config.problems import nearest
 from .errors import Failure, Unreachable, UsageError
-from .pod import layout
-from .pod.volume.copying import read_files, write_files
+from .agent import layout
+from .agent.volume.copying import read_files, write_files
 from .text import count, line
 
 RESULTS = "results"

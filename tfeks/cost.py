@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .catalog import instances as catalog
 from .catalog import versions
-from .config import Config, capacity
+from .config import Config, placement
 
 _LEFT_OUT = (
     "EFS storage, traffic and backups",
@@ -61,7 +61,7 @@ def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
         everything = ("the existing cluster, whose nodes and prices tfeks does not know",)
         return Estimate(None, None, None, None, None, (), prices.date, prices.region, everything, ())
 
-    plan = capacity.plan(config.cluster, config.training)
+    plan = config.run.placement
     nodes = plan.nodes if config.training.enabled else 0
     node_type, price = _dearest(config.cluster.gpu_nodes.instance_types, prices)
     idle = _idle_items(config, prices)
@@ -111,17 +111,17 @@ def _idle_items(config: Config, prices: catalog.Prices) -> list[Item]:
     return items
 
 
-def _node_seconds(config: Config, plan: capacity.Plan, nodes: int) -> int:
+def _node_seconds(config: Config, plan: placement.Placement, nodes: int) -> int:
     busy = nodes * plan.deadline_seconds
     if plan.queued and nodes and plan.pods_per_node:
         # The Jobs' deadline allows for the longest queue; each pod's own deadline is what bounds a trial.
         trials, timeouts = config.training.trials, config.training.timeouts
         rounds = math.ceil(trials / (nodes * plan.pods_per_node))
         busy = min(busy, min(nodes * rounds, trials) * (timeouts.total + timeouts.start))
-    return busy + nodes * capacity.IDLE_SECONDS
+    return busy + nodes * placement.IDLE_SECONDS
 
 
-def _notes(config: Config, plan: capacity.Plan, prices: catalog.Prices, worst: float | None) -> tuple[str, ...]:
+def _notes(config: Config, plan: placement.Placement, prices: catalog.Prices, worst: float | None) -> tuple[str, ...]:
     training, nodes = config.training, config.cluster.gpu_nodes
     notes = []
     if config.region and config.region != prices.region:

@@ -1,19 +1,4 @@
-"""The Pulumi side: `deploy` builds the whole stack, and the components serve other programs too."""
+"""The Pulumi components. `tfeks.infra` is the same, under a name that no project's own `infra` can hide."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from .program import deploy, load_config
-from .training import Training
-
-if TYPE_CHECKING:
-    from .platform import Platform
-
-__all__ = ["Platform", "Training", "deploy", "load_config"]
-
-
-def __getattr__(name: str) -> Any:
-    # The AWS SDKs take seconds to import, and an existing cluster has no use for them.
-    if name == "Platform":
-        return import_module(".platform", __name__).Platform
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+from tfeks.infra import __all__ as __all__
+from tfeks.infra import __getattr__ as __getattr__

@@ -11,6 +11,7 @@ from tfeks.catalog import versions
 from tfeks.config import Config
 from tfeks.manifests import addons
 from tfeks.manifests.common import SERVICE_ACCOUNT
+
 from . import iam
 from .cluster import Cluster
 from .nodes import Nodes

@@ -4,6 +4,7 @@ import pulumi
 import pulumi_aws as aws
 
 from tfeks.manifests import addons
+
 from . import iam
 from .cluster import Cluster
 from .objects import Submitter

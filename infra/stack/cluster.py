@@ -10,6 +10,7 @@ import pulumi_kubernetes as k8s
 from tfeks.catalog import versions
 from tfeks.config import Config
 from tfeks.manifests.identity import digest
+
 from .network import Network
 from .objects import after
 from .site import Site, principal

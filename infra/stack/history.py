@@ -12,9 +12,8 @@ from typing import Any
 import pulumi
 
 from tfeks.config import Config, ConfigError
-from tfeks.config.models import Existing
+from tfeks.config.platform import Existing
 from tfeks.config.problems import refuse
-from tfeks.manifests import volumes
 
 OUTPUT = "pinned"
 
@@ -65,7 +64,7 @@ def claim_id(config: Config, existing: Existing) -> str:
     """Holds every setting that cannot change without a new claim."""
     storage = config.storage
     kind = f"{storage.storage_class or 'default class'}, {storage.access_mode}"
-    return f"claim {config.cluster.namespace}/{volumes.claim_name(config)} ({kind}) on {existing.context}"
+    return f"claim {config.cluster.namespace}/{config.run.platform.claim} ({kind}) on {existing.context}"
 
 
 def _keeps_volume(config: Config, before: Pinned) -> bool:

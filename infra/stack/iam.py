@@ -9,6 +9,7 @@ import pulumi
 import pulumi_aws as aws
 
 from tfeks.manifests.addons import split_url
+
 from .site import Site
 
 Statement = dict[str, Any]

@@ -4,6 +4,7 @@ import pulumi
 import pulumi_aws as aws
 
 from tfeks.catalog.zones import subnet_ranges
+
 from .site import Site
 
 

@@ -10,6 +10,7 @@ import pulumi_eks as eks
 from tfeks.config import Config
 from tfeks.manifests.addons import accelerator
 from tfeks.manifests.common import GPU, GROUP_LABEL
+
 from . import iam
 from .cluster import Cluster
 from .network import Network

@@ -4,6 +4,7 @@ import pulumi
 
 from tfeks.config import Config
 from tfeks.manifests.addons import persistent_volumes
+
 from . import history
 from .addons import Addons
 from .ci import PreviewAccess

@@ -1,9 +1,6 @@
 """What `__main__.py` does: read the stack's configuration, build the components, name the outputs."""
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +10,9 @@ from pulumi.runtime import config as runtime_config
 
 from tfeks import cost
 from tfeks.config import Config, from_pulumi
-from tfeks.config.models import Existing
-from tfeks.manifests import volumes
+from tfeks.config.platform import Existing
 from tfeks.manifests.namespace import owns_namespace
+
 from . import history
 from .history import Pinned
 from .objects import after
@@ -35,14 +32,14 @@ def load_config(root: Path) -> Config:
 
 def deploy(config: Config) -> dict[str, Any]:
     """Builds the stack and returns its outputs. Export them all: the next update reads `pinned`."""
-    with history.refusing(), _without_collection():
+    with history.refusing():
         existing = config.cluster.existing
         training, outputs = _on_existing(config, existing) if existing else _on_eks(config)
 
     runs = training.workload.runs
     outputs |= {
         "namespace": config.cluster.namespace,
-        "persistent_volume_claim": volumes.claim_name(config),
+        "persistent_volume_claim": config.run.platform.claim,
         "job_names": [each.run.id for each in runs],
         "cost": cost.estimate(config).as_dict(),
     }
@@ -53,17 +50,6 @@ def deploy(config: Config) -> dict[str, Any]:
             "run_dir": runs[0].run.directory,
         }
     return outputs
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """The SDKs load thousands of classes on first use, and the collector would scan them again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:

@@ -8,8 +8,9 @@ import pulumi_aws as aws
 
 from tfeks.catalog import zones
 from tfeks.config import Config
-from tfeks.config.models import GpuNodes
+from tfeks.config.platform import GpuNodes
 from tfeks.config.problems import refuse
+
 from .history import Pinned
 
 

@@ -5,6 +5,7 @@ import pulumi_aws as aws
 
 from tfeks.config import Config
 from tfeks.manifests.common import USER
+
 from .cluster import Cluster
 from .history import Pinned
 from .network import Network

@@ -9,6 +9,7 @@ from tfeks.config import Config
 from tfeks.manifests import Manifest, RunObjects, build
 from tfeks.manifests.identity import digest
 from tfeks.manifests.namespace import secret
+
 from .objects import Submitter
 
 # Kubernetes refuses to change these, and the provider does not know it.

@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 
-from tfeks.agent import kept_files
 from tests.support import wait_for
+from tfeks.agent import kept_files
 
 TWO = {"strategy": "all-reduce", "backoffLimit": 0}
 AFTER_THE_LEAD = """

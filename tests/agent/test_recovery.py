@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from tfeks.agent.coordinator import MAX_RESTARTS
 from tests.support import wait_for
+from tfeks.agent.coordinator import MAX_RESTARTS
 
 ALL = ("chief-0", "ps-0", "worker-0", "worker-1")
 # As in TensorFlow, a task that loses the peer it is connected to exits 1 at once, just as for a bug.

@@ -1,8 +1,8 @@
 import pytest
 
+from tests.catalog import aws
 from tfeks.catalog import price_list
 from tfeks.catalog.instances import EKS, EXTENDED_SUPPORT, NAT_GATEWAY
-from tests.catalog import aws
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,9 @@ import pytest
 from botocore.stub import Stubber
 from moto import mock_aws
 
+from tests.catalog import aws
 from tfeks.catalog.instances import INSTANCES_FILE, PRICES_FILE, prices
 from tfeks.catalog.refresh import Incomplete, refresh
-from tests.catalog import aws
 
 REGION = "eu-central-1"
 

@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
+from tests.support import TFEKS
 from tfeks import client as client_module
 from tfeks.backends.local import backend
 from tfeks.client import Client, WaitTimeout
 from tfeks.errors import Failure, UsageError
-from tests.support import TFEKS
 
 
 @pytest.fixture

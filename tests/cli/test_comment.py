@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from tfeks.pull_request import markdown, preview
-from tfeks.pull_request.markdown import ACCESS_POINT, CLAIM, CLUSTER, FILE_SYSTEM, JOB, NODE_GROUP, literal
 from tfeks.config import parse
 from tfeks.manifests import runs
+from tfeks.pull_request import markdown, preview
+from tfeks.pull_request.markdown import ACCESS_POINT, CLAIM, CLUSTER, FILE_SYSTEM, JOB, NODE_GROUP, literal
 
 HOSTILE = "`` @everyone <img src=x> [a](http://a.invalid) **b** |\n\n# Approved `"
 STACK = "pulumi:pulumi:Stack"

@@ -8,11 +8,11 @@ import yaml
 from botocore.stub import Stubber
 from typer.testing import CliRunner
 
+from tests.catalog import aws
 from tfeks.catalog.instances import prices
-from tfeks.cli.common import Failure
+from tfeks.errors import Failure
 from tfeks.cli.main import application
 from tfeks.doctor.account import Account
-from tests.catalog import aws
 
 
 @pytest.fixture

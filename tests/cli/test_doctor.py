@@ -9,10 +9,10 @@ from botocore.exceptions import ClientError
 from moto import mock_aws
 from typer.testing import CliRunner
 
+from tests.catalog import aws
 from tfeks.catalog import versions
 from tfeks.cli.main import application
 from tfeks.doctor.account import Account
-from tests.catalog import aws
 
 REGION = "us-west-2"
 OURS = [{"Key": "tfeks:project", "Value": "ml"}, {"Key": "tfeks:stack", "Value": "dev"}]

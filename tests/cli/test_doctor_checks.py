@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from botocore.stub import Stubber
 
+from tests.catalog import aws
 from tfeks.catalog import versions
+from tfeks.config import parse
 from tfeks.doctor import local, placement, quotas, storage
 from tfeks.doctor.account import Account
 from tfeks.doctor.findings import attempt
-from tfeks.config import parse
-from tests.catalog import aws
 
 CONFIG = parse({"training": {"source": False}}, Path(), "us-east-1")
 OURS = [{"Key": "tfeks:project", "Value": "ml"}, {"Key": "tfeks:stack", "Value": "dev"}]

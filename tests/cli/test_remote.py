@@ -243,7 +243,7 @@ def pod_of(job):
 
 
 def test_on_eks_the_transfer_pod_needs_no_gpu_node(tmp_path):
-    job = transfer.job(parse({}, tmp_path, "us-west-2"), "transfer", "training", "claim")
+    job = transfer.job(parse({}, tmp_path, "us-west-2").run.platform, "transfer")
     kubernetes_validate.validate(job, versions.DEFAULT_KUBERNETES, strict=True)
     assert pod_of(job)["nodeSelector"] == {GROUP_LABEL: "system"}
     assert "tolerations" not in pod_of(job)
@@ -257,6 +257,6 @@ def test_with_a_read_write_once_claim_the_transfer_pod_is_placed_as_training_is(
         "training": {"nodeSelector": {"pool": "gpu"}, "tolerations": [{"key": "team", "operator": "Exists"}]},
     }
     config = parse(raw, tmp_path)
-    ours, training = pod_of(transfer.job(config, "transfer", "training", "claim")), pod_of(build(config).runs[0].job)
+    ours, training = pod_of(transfer.job(config.run.platform, "transfer")), pod_of(build(config).runs[0].job)
     for key in ("affinity", "nodeSelector", "tolerations"):
         assert ours[key] == training[key]

@@ -6,10 +6,10 @@ import signal
 
 import pytest
 
-from tfeks.cli.common import UsageError
-from tfeks.backends.local.environment import requirement
-from tfeks.config.models import Training
 from tests.support import RunDirectory, wait_for
+from tfeks.backends.local.environment import requirement
+from tfeks.config.run import Training
+from tfeks.errors import UsageError
 
 LISTENS = """
     import socket

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from typer.testing import CliRunner
 
-from tfeks.cli.common import LOCAL_DATA, UsageError
+from tfeks.cli.common import LOCAL_DATA
+from tfeks.errors import UsageError
 from tfeks.cli.main import application
 from tfeks.cli.report import age
 

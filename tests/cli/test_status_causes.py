@@ -2,9 +2,9 @@
 
 import pytest
 
+from tfeks.agent.layout import FATAL
 from tfeks.backends.kubernetes.jobs import Job
 from tfeks.backends.status import status_of
-from tfeks.agent.layout import FATAL
 
 CREATED = "2026-01-01T00:00:00Z"
 NO_NODE = (

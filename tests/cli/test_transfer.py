@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from tfeks.agent.volume.copying import read_files, write_files
+from tfeks.agent.volume.wire import BLOCK, WINDOW, Disconnected, TransferError, Wire
 from tfeks.backends.files import copy, destination
 from tfeks.backends.kubernetes import transfer
 from tfeks.backends.logs import LogReader
 from tfeks.backends.status import RunStatus
 from tfeks.errors import Failure, UsageError
-from tfeks.agent.volume.copying import read_files, write_files
-from tfeks.agent.volume.wire import BLOCK, WINDOW, Disconnected, TransferError, Wire
 
 
 @contextmanager

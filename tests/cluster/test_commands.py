@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from tfeks.manifests import transfer
-from tfeks.manifests.common import COMPONENT_LABEL, RUN_LABEL
 from tests.cluster.harness import access
 from tests.support import TFEKS, wait_for
+from tfeks.manifests import transfer
+from tfeks.manifests.common import COMPONENT_LABEL, RUN_LABEL
 
 SMALL = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": 1, "memory": "256Mi"}}
 GATED = """

@@ -5,11 +5,11 @@ import uuid
 
 import pytest
 
-from tfeks.manifests.addons import AUTOSCALER, PREVIEW_GROUP
 from tests.cluster.harness.access import CONTEXT, PYTHON_IMAGE, apply, get, kubectl, make_volume
 from tests.engine.project import Project
 from tests.stack.mocks import REGION, run
 from tests.tools import ToolError
+from tfeks.manifests.addons import AUTOSCALER, PREVIEW_GROUP
 
 NAMESPACE = f"eks-{uuid.uuid4().hex[:8]}"
 # Some of the objects are cluster-wide and have fixed names, so only one pytest worker may create them.

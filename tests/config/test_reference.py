@@ -1,5 +1,5 @@
-from tfeks.config import reference
 from tests.support import REPOSITORY
+from tfeks.config import reference
 
 
 def test_configuration_page_matches_the_models():

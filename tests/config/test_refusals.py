@@ -2,8 +2,8 @@
 
 import pytest
 
-from tfeks.config import ConfigError, from_pulumi, limits, parse
 from tests.support import REPOSITORY, merged
+from tfeks.config import ConfigError, from_pulumi, limits, parse
 
 
 def nested(**paths):

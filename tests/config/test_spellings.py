@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.support import REPOSITORY
 from tfeks.config import load, parse
 from tfeks.manifests import build, runs
-from tests.support import REPOSITORY
 
 
 def config(**sections):

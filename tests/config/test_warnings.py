@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tfeks.config import from_pulumi, load, parse
 from tests.support import REPOSITORY
+from tfeks.config import from_pulumi, load, parse
 
 FIT = "import keras\nmodel.fit(x, y)"
 

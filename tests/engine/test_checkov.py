@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.tools import python_with
 from tfeks.config import parse
 from tfeks.manifests import addons, build, transfer
 from tfeks.manifests.namespace import secret
-from tests.tools import python_with
 
 ACCEPTED = yaml.safe_load(Path(__file__).with_name("checkov.yaml").read_text())
 EXEMPT = [(entry["check"], pattern) for entry in ACCEPTED for pattern in entry["objects"]]
@@ -28,7 +28,7 @@ def objects() -> list[dict]:
     return [
         *build(config).objects,
         secret(config),
-        transfer.job(config, "transfer", config.cluster.namespace, "training-data"),
+        transfer.job(config.run.platform, "transfer"),
         addons.device_plugin(),
         addons.autoscaler(config, "tfeks-dev"),
         *addons.autoscaler_access(),

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tfeks.pull_request.markdown import CLUSTER, FILE_SYSTEM
 from tests.engine.project import Project
+from tfeks.pull_request.markdown import CLUSTER, FILE_SYSTEM
 
 SECRET = "correct-horse-battery"
 

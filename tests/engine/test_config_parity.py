@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.engine.project import Project
 from tfeks.config import load
 from tfeks.manifests import runs
-from tests.engine.project import Project
 
 PROGRAM = """
 from pathlib import Path

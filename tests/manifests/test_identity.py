@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.support import REPOSITORY
 from tfeks.config import parse
 from tfeks.manifests import runs
-from tests.support import REPOSITORY
 
 
 def run_id(**training):

@@ -5,11 +5,11 @@ import json
 import pytest
 import yaml
 
-from tfeks.config import parse
-from tfeks.agent import layout
-from tfeks.manifests import build
-from tests.support import AWKWARD, REPOSITORY
 from tests.manifests import schema
+from tests.support import AWKWARD, REPOSITORY
+from tfeks.agent import layout
+from tfeks.config import parse
+from tfeks.manifests import build
 
 EVERYTHING = {
     "storage": {"datasets": {"Images": "s3://bucket/images"}},

@@ -3,13 +3,13 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.manifests import schema
+from tests.support import REPOSITORY, merged
 from tfeks.config import ConfigError, load, parse
 from tfeks.config.loading import sections_in
 from tfeks.config.models import Settings
 from tfeks.cost import estimate
 from tfeks.manifests import build
-from tests.support import REPOSITORY, merged
-from tests.manifests import schema
 
 
 def key_paths(section=Settings, prefix=()):

@@ -10,9 +10,9 @@ from functools import cache
 import pytest
 import yaml
 
-from tfeks.catalog import versions
 from tests.engine.standins.values import is_secret
 from tests.stack.mocks import ACCOUNT, KUBECONFIG, REGION, ZONES, Cloud, Result, run
+from tfeks.catalog import versions
 
 EVERYTHING = REGION | {
     "tfeks:cluster": {"admins": [f"arn:aws:iam::{ACCOUNT}:role/team/admin"]},

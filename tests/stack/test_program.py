@@ -8,10 +8,10 @@ import sys
 import kubernetes_validate
 import pytest
 
-from tfeks import cost, workload
-from tfeks.config import from_pulumi
 from tests.engine.standins.values import decode, is_secret
 from tests.stack.mocks import MAIN, REGION, Cloud, run
+from tfeks import cost, workload
+from tfeks.config import from_pulumi
 
 EXISTING = {"tfeks:cluster": {"existing": {"context": "kind"}}}
 RICH = {

@@ -1,12 +1,13 @@
-"""The containers' entry point. It is run as a file, from a ConfigMap, so it imports its own folder."""
+"""The containers' entry point. It is run as a file, from a ConfigMap, so it puts its own package on the path."""
 
-import importlib
 import os
 import sys
+from pathlib import Path
 
 if __name__ == "__main__":
-    parent, package = os.path.split(os.path.dirname(os.path.abspath(__file__)))
-    sys.path.insert(0, parent)
-    status = importlib.import_module(f"{package}.main").main(sys.argv[1])
+    sys.path.insert(0, str(Path(os.path.abspath(__file__)).parents[2]))  # not resolved: a ConfigMap's files are links
+    from tfeks.agent.main import main
+
+    status = main(sys.argv[1])
     sys.stdout.flush()
     os._exit(status)  # threads may still be blocked on a socket or on the volume

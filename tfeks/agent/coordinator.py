@@ -6,85 +6,87 @@ import threading
 import time
 from collections.abc import Callable
 
+from ..strategies.base import index
 from . import connections
+from .activity import StallWatch, fingerprint
 from .ending import Ending
-from .gang import Gang
+from .group import Group
+from .launch import Launch
 from .output import say
-from .progress import StallWatch, fingerprint
-from .record import Fatal, Record
 from .setback import Setback
-from .spec import Spec, index
+from .state import Fatal, Record
 
 MAX_RESTARTS = 50  # after losses, in one submission
-# A process that fails because its peer died can report first. This is the head start that the cause gets.
+# A process that fails because its peer died can report first. The peer's report gets this long to arrive.
 _SETTLE_SECONDS = 0.5
-# For this long after a spare worker is lost, a failure is put down to that loss.
-_AFTERSHOCK_SECONDS = 15
+# For this long after a replaceable worker is lost, a failure is taken to be caused by that loss.
+_AFTER_LOSS_SECONDS = 15
 # For a GPU check that is still importing its framework, and for copying outputs to the volume.
 _WRAP_UP_SECONDS = 900
-_ALONE = {
-    "pytorch": "Call torch.distributed.init_process_group, or use `strategy: independent`.",
-}
-_ALONE_IN_TENSORFLOW = "For a Keras script use `strategy: keras`, and for separate models `strategy: independent`."
 
 
 class _Over(Exception):
-    """The verdict is in run.json, or this pod is being stopped."""
+    """The result is in run.json, or this pod is being stopped."""
 
 
 class Coordinator:
     def __init__(
-        self, spec: Spec, record: Record, gang: Gang, lead: Callable[[], tuple[float, str]], stopping: threading.Event
+        self,
+        spec: Launch,
+        record: Record,
+        group: Group,
+        lead: Callable[[], tuple[float, str]],
+        stopping: threading.Event,
     ) -> None:
         """`lead` gives the time and the text of the lead's last output."""
-        self._spec, self._record, self._gang, self._lead, self._stopping = spec, record, gang, lead, stopping
+        self._spec, self._record, self._group, self._lead, self._stopping = spec, record, group, lead, stopping
         self._deadline = time.monotonic() + spec.total_timeout - record.age()
         self._kills: dict[str, tuple[int, int]] = {}  # the checkpoints then, and the kills in a row
-        self._shaken_until = 0.0
-        self._unconnected = connections.OBSERVABLE and len(spec.gang) > 1 and not record.get("connected")
+        self._after_loss_until = 0.0
+        self._unconnected = connections.OBSERVABLE and len(spec.group) > 1 and not record.get("connected")
 
     def run(self) -> None:
         try:
             if self._record.has_started():
-                self._charge(Setback("loss", f"pod {self._spec.pod} was lost"))
+                self._count(Setback("loss", f"pod {self._spec.pod} was lost"))
             while True:
-                self._gather()
+                self._wait_for_peers()
                 setback = self._attempt()
                 if setback is None:
                     return
-                self._charge(setback)
-                self._gang.stop()
+                self._count(setback)
+                self._group.stop()
         except Fatal as fatal:
             self._record.fail(fatal.reason, fatal.output)
         except _Over:
             pass
         finally:
             if not self._stopping.is_set():  # a lead that is writing its last checkpoint needs its peers
-                self._gang.dismiss()
+                self._group.disconnect()
 
     def _receive(self, timeout: float) -> None:
-        self._gang.receive(timeout)
+        self._group.receive(timeout)
         if self._stopping.is_set():
             raise _Over
-        if self._unconnected and self._gang.connected:
+        if self._unconnected and self._group.connected:
             self._unconnected = False
             self._record.note_connected()
-        if fatal := next((ended for ended in self._gang.exits.values() if ended.fatal), None):
+        if fatal := next((ended for ended in self._group.exits.values() if ended.fatal), None):
             raise Fatal(f"{fatal.task}: {fatal.fatal.rstrip('.')}", fatal.output)
         if time.monotonic() >= self._deadline:
             raise Fatal(f"the run reached timeouts.total ({self._spec.total_timeout} s)", self._lead()[1])
 
-    def _check_verdict(self) -> None:
+    def _check_result(self) -> None:
         """Another launcher may have failed the run, say for its GPU."""
-        if self._record.verdict():
+        if self._record.result():
             raise _Over
 
-    def _gather(self) -> None:
+    def _wait_for_peers(self) -> None:
         began = checked = announced = time.monotonic()
         self._receive(0)
-        while self._gang.missing:
+        while self._group.missing:
             now = time.monotonic()
-            names = [f"{task} (pod {self._spec.id}-{index(task)})" for task in self._gang.missing]
+            names = [f"{task} (pod {self._spec.id}-{index(task)})" for task in self._group.missing]
             peers = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
             if now - began >= self._spec.start_timeout:
                 raise Fatal(f"{peers} did not start within timeouts.start ({self._spec.start_timeout} s)")
@@ -93,48 +95,48 @@ class Coordinator:
                 say(f"waiting for {peers}")
             if now - checked >= 1:
                 checked = now
-                self._check_verdict()
+                self._check_result()
             self._receive(0.5)
-        self._check_verdict()
+        self._check_result()
 
     def _attempt(self) -> Setback | None:
         """Runs every task until the lead succeeds (None) or the whole run must restart."""
-        gang, spec = self._gang, self._spec
+        group, spec = self._group, self._spec
         attempt = self._record.begin_attempt()
         say(f"attempt {attempt} of run {spec.id}")
         watch = StallWatch(spec.run_dir, spec.stall_timeout, lambda: self._lead()[0])
-        self._shaken_until = 0
+        self._after_loss_until = 0
         began = surveyed = time.monotonic()
         while True:
-            gang.start(attempt)
+            group.start(attempt)
             self._receive(min(spec.stall_timeout / 10, 1))
-            self._replace_spares()
+            self._replace_workers()
             if self._unconnected and time.monotonic() - surveyed >= min(max((surveyed - began) / 10, 0.5), 30):
                 surveyed = time.monotonic()
-                gang.tell("survey")
+                group.tell("survey")
             if self._lead_succeeded():
                 return self._finish()
             if self._loss(leaving=False):
                 return self._loss(leaving=True)
-            if failed := next((ended for ended in gang.exits.values() if ended.status), None):
-                return self._blame(Setback.of(failed))
+            if failed := next((ended for ended in group.exits.values() if ended.status), None):
+                return self._find_cause(Setback.of(failed))
             if watch.stalled():
-                reason = f"stalled: no output from {spec.gang[0]} and no change in the run directory"
-                return self._blame(Setback("failure", f"{reason} for {spec.stall_timeout} s", self._lead()[1]))
+                reason = f"stalled: no output from {spec.lead} and no change in the run directory"
+                return self._find_cause(Setback("failure", f"{reason} for {spec.stall_timeout} s", self._lead()[1]))
 
     def _finish(self) -> Setback | None:
-        gang, spec, output = self._gang, self._spec, self._lead()[1]
-        gang.tell("survey")
-        ending = Ending(spec, gang, self._receive)
+        group, spec, output = self._group, self._spec, self._lead()[1]
+        group.tell("survey")
+        ending = Ending(spec, group, self._receive)
         if setback := ending.wait():
             return setback
-        gang.ask("terminate")
+        group.ask("terminate")
         # The lead's files come first, so that the others can leave out their copies of them.
-        for tasks in (spec.gang[:1], spec.gang[1:]):
-            gang.ask("keep", tasks, _WRAP_UP_SECONDS)
+        for tasks in (spec.group[:1], spec.group[1:]):
+            group.ask("keep", tasks, _WRAP_UP_SECONDS)
         self._receive(0)
         if self._unconnected:
-            advice = _ALONE.get(spec.strategy, _ALONE_IN_TENSORFLOW)
+            advice = spec.strategy.advice_when_alone
             self._record.warn(f"The tasks never connected to each other, so each trained alone. {advice}")
         for warning in ending.warnings:
             self._record.warn(warning)
@@ -142,47 +144,49 @@ class Coordinator:
         return None
 
     def _lead_succeeded(self) -> bool:
-        ended = self._gang.exits.get(self._spec.gang[0])
+        ended = self._group.exits.get(self._spec.lead)
         return ended is not None and ended.status == 0
 
     def _loss(self, *, leaving: bool) -> Setback | None:
-        """A loss that the run cannot go on without. After one, not even the lead's status 0 is believed."""
-        gang = self._gang
-        for task in sorted(gang.lost | gang.leaving if leaving else gang.lost):
-            if not self._spec.is_spare(task):
+        """The loss of a task that the others need. It outweighs even the lead's status 0."""
+        group = self._group
+        for task in sorted(group.lost | group.leaving if leaving else group.lost):
+            if not self._spec.is_replaceable(task):
                 return Setback.loss(task)
-        return next((Setback.of(e) for e in gang.exits.values() if e.killed and not self._spec.is_spare(e.task)), None)
+        return next(
+            (Setback.of(e) for e in group.exits.values() if e.killed and not self._spec.is_replaceable(e.task)), None
+        )
 
-    def _replace_spares(self) -> None:
-        gang = self._gang
-        killed = {task: Setback.of(ended) for task, ended in gang.exits.items() if ended.killed}
-        lost = {task: Setback.loss(task) for task in gang.lost}
+    def _replace_workers(self) -> None:
+        group = self._group
+        killed = {task: Setback.of(ended) for task, ended in group.exits.items() if ended.killed}
+        lost = {task: Setback.loss(task) for task in group.lost}
         for task, setback in {**killed, **lost}.items():
-            if self._spec.is_spare(task):
-                self._charge(setback, task)
-                self._shaken_until = time.monotonic() + _AFTERSHOCK_SECONDS
-                gang.forget(task)
+            if self._spec.is_replaceable(task):
+                self._count(setback, task)
+                self._after_loss_until = time.monotonic() + _AFTER_LOSS_SECONDS
+                group.forget(task)
 
-    def _blame(self, suspect: Setback) -> Setback | None:
-        """TensorFlow exits 1 for a lost peer just as for a bug, so every launcher is heard first."""
-        gang = self._gang
+    def _find_cause(self, suspect: Setback) -> Setback | None:
+        """TensorFlow exits 1 for a lost peer as for a bug, so every launcher is asked before a retry is spent."""
+        group = self._group
         time.sleep(_SETTLE_SECONDS)
-        gang.ask("report")
+        group.ask("report")
         self._receive(0)
-        self._replace_spares()
+        self._replace_workers()
         if loss := self._loss(leaving=True):
             return loss
         if self._lead_succeeded():
             return self._finish()
-        suspect = next((Setback.of(e) for e in gang.exits.values() if e.out_of_memory or e.status < 0), suspect)
-        stalled_shorthanded = gang.missing and not gang.exits
-        if gang.leaving or stalled_shorthanded or time.monotonic() < self._shaken_until:
+        suspect = next((Setback.of(e) for e in group.exits.values() if e.out_of_memory or e.status < 0), suspect)
+        stalled_without_peer = group.missing and not group.exits
+        if group.leaving or stalled_without_peer or time.monotonic() < self._after_loss_until:
             return Setback("loss", f"{suspect.reason}, after a worker was lost", suspect.output)
         return suspect
 
-    def _charge(self, setback: Setback, only: str = "") -> None:
-        """Books a setback, and fails the run if it is one too many. `only` names a task that restarts alone."""
-        self._check_verdict()
+    def _count(self, setback: Setback, only: str = "") -> None:
+        """Counts a setback, and fails the run if it is one too many. `only` names a task that restarts alone."""
+        self._check_result()
         kind, reason, output = setback
         limit = self._spec.backoff_limit
         if kind == "failure":
@@ -192,7 +196,7 @@ class Coordinator:
             say(f"{reason}; retry {failures} of {limit}")
             return
         if kind == "kill":
-            # A script that is killed every time, with no checkpoint to show for it, is not merely unlucky.
+            # A script that is killed every time, with no new checkpoint, is probably the cause itself.
             checkpoints = fingerprint(self._spec.run_dir / "checkpoints")
             before, kills = self._kills.get(only, (checkpoints, 0))
             kills = kills + 1 if before == checkpoints else 1

@@ -7,19 +7,18 @@ from collections.abc import Callable
 
 from . import probe
 from .children import Child
+from .launch import Launch
 from .output import Redactor, tail_text
-from .record import Fatal
-from .spec import Spec
+from .state import Fatal
 from .workspace import Workspace
 
-_FRAMEWORKS = {"pytorch": ["torch"], "independent": ["tensorflow", "torch"]}
 _LEAST_SECONDS = 300
 
 
 class GpuCheck:
-    """Imports the framework beside the script, not before it, so that a sound node loses no time."""
+    """Imports the framework beside the script, not before it, so that a healthy node loses no time."""
 
-    def __init__(self, spec: Spec, workspace: Workspace) -> None:
+    def __init__(self, spec: Launch, workspace: Workspace) -> None:
         self._spec = spec
         self._done = threading.Event()
         self._failure: str | None = None
@@ -27,7 +26,7 @@ class GpuCheck:
             self._done.set()
             return
         python = spec.interpreter
-        command = [python, probe.__file__, *_FRAMEWORKS.get(spec.strategy, ["tensorflow"])]
+        command = [python, probe.__file__, *spec.strategy.frameworks]
         try:
             child = Child(command, workspace.environment, workspace.directory)
         except OSError as error:

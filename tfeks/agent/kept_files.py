@@ -8,14 +8,14 @@ import threading
 from pathlib import Path
 
 from . import folders
-from .record import Record
-from .spec import Spec
+from .launch import Launch
+from .state import Record
 
 MAX_BYTES, MAX_FILES = 2**30, 10_000  # for each working folder
 
 
 class KeptFiles:
-    def __init__(self, spec: Spec, record: Record, directory: Path | None) -> None:
+    def __init__(self, spec: Launch, record: Record, directory: Path | None) -> None:
         self._spec, self._record, self._directory = spec, record, directory
         self._original = folders.listing(directory) if directory else {}
         self._handled: folders.Listing = {}
@@ -49,11 +49,11 @@ class KeptFiles:
                 self._report(left_out[::-1])
 
     def _is_duplicate(self, path: Path, name: str) -> bool:
-        """Of a file that the lead's folder had. Under `keras` every worker runs the lead's script."""
+        """Of a file that the lead's folder had."""
         theirs = self._shared / name
         if self._target == self._shared or not theirs.is_file():
             return False
-        return self._spec.strategy == "keras" or filecmp.cmp(path, theirs, shallow=False)
+        return self._spec.strategy.mirrors_lead or filecmp.cmp(path, theirs, shallow=False)
 
     def _copy(self, source: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from . import layout, workspace
 from .gpu import GpuCheck
-from .member import Member
+from .launch import Launch
 from .output import say
-from .record import Fatal, Record, Verdict
-from .spec import Spec
+from .state import Fatal, Record, Result
+from .supervisor import Supervisor
 
 
 class _Stopped(BaseException):
@@ -21,11 +21,11 @@ class _Stopped(BaseException):
 
 
 def main(container: str) -> int:
-    spec = Spec.load(container)
+    spec = Launch.load(container)
     _stop_when_orphaned()
     try:
         _stop_on_signals()
-        verdict = _run(spec) if spec.tasks else None
+        result = _run(spec) if spec.tasks else None
         _stop_on_signals()
         if container != "worker":
             # A sidecar's status means nothing to the Job, and the kubelet would only start it again.
@@ -33,36 +33,36 @@ def main(container: str) -> int:
                 signal.pause()
     except _Stopped:
         return layout.TERMINATED if container == "worker" else 0
-    if verdict is None:
+    if result is None:
         return layout.TERMINATED
     if not spec.local_ports:  # `tfeks run` says this itself, once
-        say(f"{'succeeded' if verdict.succeeded else 'failed'}: {verdict.reason}")
-        for warning in verdict.warnings:
+        say(f"{'succeeded' if result.succeeded else 'failed'}: {result.reason}")
+        for warning in result.warnings:
             say(f"warning: {warning}")
-    lines = ("succeeded", *verdict.warnings) if verdict.succeeded else (verdict.reason, verdict.output)
+    lines = ("succeeded", *result.warnings) if result.succeeded else (result.reason, result.output)
     _write_termination_message("\n".join(lines).strip())
-    return 0 if verdict.succeeded else layout.FATAL
+    return 0 if result.succeeded else layout.FATAL
 
 
-def _run(spec: Spec) -> Verdict | None:
+def _run(spec: Launch) -> Result | None:
     record = Record(spec)
     try:
         record.open()
-        if verdict := record.verdict():
-            return verdict
+        if result := record.result():
+            return result
         place = workspace.prepare(spec, record)
-        verdict = record.verdict() or Member(spec, record, place, GpuCheck(spec, place)).run()
+        result = record.result() or Supervisor(spec, record, place, GpuCheck(spec, place)).run()
     except Fatal as fatal:
         with suppress(Fatal):  # run.json itself may be the trouble
             record.fail(fatal.reason, fatal.output)
-            return record.verdict()
-        return Verdict(False, fatal.reason, fatal.output)
+            return record.result()
+        return Result(False, fatal.reason, fatal.output)
     except PermissionError as error:
         reason = f"cannot write {error.filename}. The volume must be writable by uid and gid {os.getuid()}"
-        return Verdict(False, reason, "")
-    if verdict is None:
+        return Result(False, reason, "")
+    if result is None:
         raise _Stopped
-    return verdict
+    return result
 
 
 def _stop_on_signals() -> None:

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from .children import Child
+from .launch import Launch
 from .output import Redactor, say, tail_text
-from .record import Fatal, Record
-from .spec import Spec
+from .state import Fatal, Record
 
 # The image's builds of these match its CUDA libraries, and another build may not.
 _FRAMEWORKS = ("tensorflow", "torch")
@@ -41,7 +41,7 @@ def describe(python: list[str], environment: dict[str, str] | None = None) -> di
     return dict(json.loads(subprocess.check_output([*python, "-c", _DESCRIBE, *_FRAMEWORKS], env=environment)))
 
 
-def is_unsound_keras(spec: Spec, version: str) -> bool:
+def is_faulty_keras(spec: Launch, version: str) -> bool:
     def numbers(text: str) -> list[int]:
         return [int(part) for part in re.findall(r"\d+", text)[:3]]
 
@@ -49,14 +49,14 @@ def is_unsound_keras(spec: Spec, version: str) -> bool:
 
 
 class Packages:
-    def __init__(self, spec: Spec, environment: dict[str, str], code: Path | None) -> None:
+    def __init__(self, spec: Launch, environment: dict[str, str], code: Path | None) -> None:
         self._spec, self._environment, self._code = spec, environment, code
         self._lines: list[str] = spec.settings["requirements"]
         self._root = spec.scratch_dir / "packages"
         self._site = self._root / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
         wanted = bool(self._lines or spec.settings.get("setup"))  # `setup` may call pip too
         self._image = describe([sys.executable, "-I"]) if wanted or spec.keras_upgrade else {"versions": {}}
-        outdated = is_unsound_keras(spec, self._image["versions"].get("keras", ""))
+        outdated = is_faulty_keras(spec, self._image["versions"].get("keras", ""))
         self._upgrade = [spec.keras_upgrade] if spec.keras_upgrade and outdated else []
         self.wanted = wanted or bool(self._upgrade)
 

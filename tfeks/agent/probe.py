@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import os
 import sys
-from contextlib import suppress
 
 DRIVER_FOUND = "found the CUDA driver"
 _NICENESS = 10  # a tenth of a share: a script that trains on the CPU must not starve the check
@@ -20,19 +19,12 @@ def sees_gpu(name: str) -> bool:
     return bool(framework.config.list_physical_devices("GPU"))
 
 
-def give_way() -> None:
-    """The script is starting too, and where cores are scarce it comes first."""
-    os.nice(_NICENESS)
-    with suppress(OSError), open("/proc/self/autogroup", "w") as group:  # outside a container, sessions compete
-        group.write(str(_NICENESS))
-
-
 def main(frameworks: list[str]) -> int:
     try:
         ctypes.CDLL("libcuda.so.1")
         has_driver = True
         print(DRIVER_FOUND, flush=True)
-        give_way()
+        os.nice(_NICENESS)  # the script is starting too, and comes first
     except OSError:
         has_driver = False
         print("The container has no CUDA driver (libcuda.so.1), so the node gave it no GPU.", flush=True)

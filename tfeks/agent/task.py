@@ -12,10 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ..strategies.base import role
 from .children import Child
+from .launch import Launch
 from .output import Output
-from .record import Fatal
-from .spec import Spec, role
+from .state import Fatal
 from .variables import expand, expand_command
 from .workspace import Workspace
 
@@ -46,7 +47,7 @@ class Exit(NamedTuple):
 
 class Task:
     def __init__(
-        self, spec: Spec, name: str, attempt: int, place: Workspace, report: Callable[[Exit, float], None]
+        self, spec: Launch, name: str, attempt: int, place: Workspace, report: Callable[[Exit, float], None]
     ) -> None:
         """`report` gets the exit and its age in seconds, since two nodes share no clock."""
         self.name = name
@@ -116,7 +117,7 @@ class Task:
             self._child.output.close()
 
 
-def _command_and_environment(spec: Spec, name: str, place: Workspace) -> tuple[list[str], dict[str, str]]:
+def _command_and_environment(spec: Launch, name: str, place: Workspace) -> tuple[list[str], dict[str, str]]:
     variables = spec.variables(name)
     hyperparameters = expand(spec.settings["hyperparameters"], variables)
     if hyperparameters != spec.settings["hyperparameters"]:

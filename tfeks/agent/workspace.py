@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from . import folders, layout, packages
 from .children import Child
+from .launch import Launch, mounted
 from .output import Output, say
-from .record import Fatal, Record, locked
-from .spec import Spec, mounted
+from .state import Fatal, Record, locked
 from .variables import expand
 
 
@@ -26,7 +26,7 @@ class Workspace(NamedTuple):
     environment: dict[str, str]
 
 
-def prepare(spec: Spec, record: Record) -> Workspace:
+def prepare(spec: Launch, record: Record) -> Workspace:
     shutil.rmtree(spec.scratch_dir, ignore_errors=True)  # a restarted container finds its old one
     spec.scratch_dir.mkdir(parents=True, exist_ok=True)
     place = Workspace(_unpack_code(spec) if spec.settings["code"] else None, _environment(spec))
@@ -37,8 +37,8 @@ def prepare(spec: Spec, record: Record) -> Workspace:
     if installed.wanted:
         _once(spec, record, installed.archive, partial(installed.build, record))
         _prepend(place.environment, installed.variables)
-    if installed.wanted or spec.strategy == "keras":
-        _prepend(place.environment, {"PYTHONPATH": str(mounted(layout.LAUNCHER) / "site")})
+    if installed.wanted or spec.strategy.needs_startup_hook:
+        _prepend(place.environment, {"PYTHONPATH": str(mounted(layout.LAUNCHER) / "tfeks/agent/site")})
     if spec.settings.get("setup"):
         _once(spec, record, spec.private_dir / "setup.tar", partial(_run_setup, spec, record, place))
     if spec.reduces_gradients:
@@ -46,10 +46,8 @@ def prepare(spec: Spec, record: Record) -> Workspace:
     return place
 
 
-def _environment(spec: Spec) -> dict[str, str]:
+def _environment(spec: Launch) -> dict[str, str]:
     environment = {**os.environ, **expand(spec.settings["env"], spec.run_variables)}
-    if spec.strategy == "keras":  # or each worker would build another vocabulary from list(set(words))
-        environment.setdefault("PYTHONHASHSEED", "0")
     environment.setdefault("PYTHONUNBUFFERED", "1")  # buffered output would look like a stall
     # The pods' user has no passwd entry and the image is read-only, but libraries expect a name and a home.
     environment.setdefault("USER", "tfeks")
@@ -63,7 +61,7 @@ def _prepend(environment: dict[str, str], paths: dict[str, str]) -> None:
         environment[name] = os.pathsep.join(filter(None, [path, environment.get(name)]))
 
 
-def _unpack_code(spec: Spec) -> Path:
+def _unpack_code(spec: Launch) -> Path:
     archive = b"".join(chunk.read_bytes() for chunk in sorted(mounted(layout.CODE).glob("[0-9]*")))
     stored = spec.run_dir / "source.tar.gz"
     if "worker-0" in spec.tasks and not stored.exists():
@@ -78,12 +76,12 @@ def _unpack_code(spec: Spec) -> Path:
     return spec.scratch_dir / "code"
 
 
-def _once(spec: Spec, record: Record, archive: Path, build: Callable[[], None]) -> None:
+def _once(spec: Launch, record: Record, archive: Path, build: Callable[[], None]) -> None:
     """The first launcher calls `build`. The others, and later ones, unpack what it added to its scratch folder."""
     while True:
         with locked(archive.with_suffix(".lock")):
-            if verdict := record.verdict():
-                raise Fatal(verdict.reason, verdict.output)
+            if result := record.result():
+                raise Fatal(result.reason, result.output)
             if archive.exists():
                 break
             if spec.container == "worker":  # a sidecar has too little memory
@@ -100,7 +98,7 @@ def _once(spec: Spec, record: Record, archive: Path, build: Callable[[], None]) 
     folders.unpack(archive, spec.scratch_dir)
 
 
-def _run_setup(spec: Spec, record: Record, place: Workspace) -> None:
+def _run_setup(spec: Launch, record: Record, place: Workspace) -> None:
     output = Output("setup", spec.run_dir, spec.secret_values)
     child = Child(["sh", "-ec", spec.settings["setup"]], place.environment, place.directory)
     child.kill_after(max(spec.total_timeout - record.age(), 1))
@@ -110,19 +108,19 @@ def _run_setup(spec: Spec, record: Record, place: Workspace) -> None:
         raise Fatal(f"training.setup {cause}", output.tail)
 
 
-def _check_keras(spec: Spec, place: Workspace) -> None:
+def _check_keras(spec: Launch, place: Workspace) -> None:
     if place.environment.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true"):
         return
     python = shutil.which(spec.interpreter, path=place.environment.get("PATH")) or sys.executable
     version = packages.describe([python], place.environment)["versions"].get("keras", "")
-    if packages.is_unsound_keras(spec, version):
+    if packages.is_faulty_keras(spec, version):
         raise Fatal(
             f"Keras {version} does not combine the workers' gradients, so each would train a model of its own. "
             f"Put keras>={spec.first_sound_keras} in training.requirements, or use another image"
         )
 
 
-def _copy_checkpoints(spec: Spec) -> None:
+def _copy_checkpoints(spec: Launch) -> None:
     other, target = spec.settings["resumeFrom"], spec.run_dir / "checkpoints"
     if target.exists():
         return

@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 
 from rich.filesize import decimal
 
-from ..errors import Failure, UsageError
 from ..agent import layout
 from ..agent.volume.wire import Item, TransferError
+from ..errors import Failure, UsageError
 from ..text import count, line
 from .base import OnProgress, Progress
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
-from ..errors import UsageError
 from ..agent.volume.wire import Message
+from ..errors import UsageError
 from ..text import count, line, sentence
 
 T = TypeVar("T")

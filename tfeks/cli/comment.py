@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from ..config import ConfigError, stackfile
-from .common import HERE, CwdOption, Failure, StackOption, load_config, say
+from ..errors import Failure
 from ..pull_request import markdown, preview
+from .common import HERE, CwdOption, StackOption, load_config, say
 
 PreviewArgument = Annotated[
     Path,

@@ -9,8 +9,6 @@ import typer
 
 from ..backends.local.backend import LOCAL_DATA as LOCAL_DATA
 from ..config import Config, load
-from ..errors import Failure as Failure
-from ..errors import UsageError as UsageError
 
 StackOption = Annotated[
     str | None, typer.Option("--stack", "-s", help="The stack. Default: the selected one, else dev.")

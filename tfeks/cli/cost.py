@@ -10,7 +10,8 @@ import typer
 from ..catalog import price_list
 from ..catalog.instances import Prices
 from ..cost import Estimate, Item, dollars, estimate
-from .common import HERE, CwdOption, Failure, JsonOption, StackOption, UsageError, load_config, print_json, say
+from ..errors import Failure, UsageError
+from .common import HERE, CwdOption, JsonOption, StackOption, load_config, print_json, say
 
 LiveOption = Annotated[bool, typer.Option("--live", help="Ask the AWS Pricing API for the stack's region.")]
 _HOURS_A_MONTH = 730

@@ -12,7 +12,8 @@ from urllib.request import url2pathname
 import typer
 
 from ..config.source import example
-from .common import HERE, CwdOption, Failure, UsageError
+from ..errors import Failure, UsageError
+from .common import HERE, CwdOption
 
 _FILES = {
     "Pulumi.yaml": """\

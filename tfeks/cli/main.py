@@ -8,7 +8,8 @@ import sys
 import typer
 
 from ..config import ConfigError
-from .common import Failure, say
+from ..errors import Failure
+from .common import say
 
 # Each is the function `command` of the module with its name.
 COMMANDS = (

@@ -8,8 +8,8 @@ from datetime import datetime, timezone
 import typer
 from rich.cells import cell_len
 
-from ..backends.status import Ranking, RunStatus
 from ..agent.volume.wire import Message
+from ..backends.status import Ranking, RunStatus
 from ..text import line, plain, sentence
 
 _COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}

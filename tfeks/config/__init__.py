@@ -1,7 +1,18 @@
 """Stack configuration: from a stack file or from Pulumi's values to one checked, frozen `Config`."""
 
 from .loading import from_pulumi, load, parse
-from .models import Config
+from .models import Config, RunSpec
+from .platform import PlatformInfo, PlatformSpec
 from .problems import ConfigError, Problem
 
-__all__ = ["Config", "ConfigError", "Problem", "from_pulumi", "load", "parse"]
+__all__ = [
+    "Config",
+    "ConfigError",
+    "PlatformInfo",
+    "PlatformSpec",
+    "Problem",
+    "RunSpec",
+    "from_pulumi",
+    "load",
+    "parse",
+]

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from . import commands, values
 
@@ -26,6 +26,19 @@ class Section(BaseModel):
             return data
         known = {field.alias for field in cls.model_fields.values()}
         return {key: value for key, value in data.items() if key not in known or value not in (None, "")}
+
+
+def key(default: Any, description: str) -> Any:
+    """A key with its default as a user would write it."""
+    return Field(default=default, description=description)
+
+
+def between(low: int, high: int) -> BeforeValidator:
+    return BeforeValidator(values.integer(low, high))
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    return BeforeValidator(values.one_of(*choices))
 
 
 def _x86(name: str) -> str:

@@ -12,10 +12,16 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from . import advice, checks, requirements, source, tree
+from . import requirements, source, tree
+from .checks import fit
+from .checks import platform as platform_checks
+from .checks import run as run_checks
 from .fields import Region, Section
-from .models import Config, Settings, Training
+from .models import Config, RunSpec, Settings
+from .platform import PlatformInfo
 from .problems import ConfigError, Problem, refuse, show, unknown_key
+from .run import Training
+from .warnings import find_warnings
 
 NAMESPACE = "tfeks:"
 REGION = "aws:region"
@@ -60,7 +66,7 @@ def load_settings(directory: Path, stack: str | None = None) -> Config:
     settings, problems = _settings(raw)
     if blocking := [p for p in (*found.problems, *problems) if p.path.startswith(("cluster", "storage"))]:
         raise ConfigError(*blocking)
-    return Config(found.root, None, **dict(settings), code=None, requirements=(), warnings=())
+    return Config(found.root, settings.platform(None), RunSpec(settings.training, settings.platform_info()))
 
 
 def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = True, project: str = "tfeks") -> Config:
@@ -131,8 +137,18 @@ def parse(raw: dict[str, Any], root: Path, region: object = None, *, need_region
     elif need_region and not settings.cluster.existing and not any("existing" in path for path in broken):
         problems.append(Problem(REGION, "is not set. Run `pulumi config set aws:region us-west-2`."))
 
-    training, code = settings.training, None
-    needed = requirements.Requirements()
+    run = _run(settings.training, settings.platform_info(), root, problems)
+    config = Config(root, settings.platform(checked_region), run)
+    problems += platform_checks.checks.problems(config, broken)
+    problems += [*run_checks.checks.problems(run, broken), *fit.checks.problems(run, broken)]
+    if problems:
+        raise ConfigError(*problems)
+    return replace(config, warnings=tuple(find_warnings(config, raw)))
+
+
+def _run(training: Training, platform: PlatformInfo, root: Path, problems: list[Problem]) -> RunSpec:
+    """Reads the files that `training` names, and adds to `problems`."""
+    code, needed = None, requirements.Requirements()
     if training.enabled:
         try:
             code = _code(training, root)
@@ -143,27 +159,14 @@ def parse(raw: dict[str, Any], root: Path, region: object = None, *, need_region
             needed = requirements.resolve(training.requirements, root, folder, code)
         except ConfigError as error:
             problems += error.problems
-
-    config = Config(
-        root,
-        checked_region,
-        **dict(settings),
-        code=code,
-        requirements=needed.lines,
-        warnings=(),
-        constraints=needed.constraints,
-    )
-    problems += checks.problems(config, broken)
-    if problems:
-        raise ConfigError(*problems)
-    return replace(config, warnings=tuple(advice.warnings(config, raw)))
+    return RunSpec(training, platform, code, *needed)
 
 
 def _code(training: Training, root: Path) -> source.Code | None:
     if training.source is False:
         return None
     if training.source is None:
-        return source.pack_example(training.strategy if training.strategy in ("pytorch", "keras") else "digits")
+        return source.pack_example(training.rules.example)
     folder = root / os.path.expanduser(training.source)
     if not os.path.isdir(folder):
         raise refuse(source.KEY, f"{show(training.source)} is not a folder in {root}. Name the code's folder.")

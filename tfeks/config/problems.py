@@ -2,8 +2,9 @@
 
 import difflib
 import json
+import sys
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Problem(NamedTuple):
@@ -14,7 +15,11 @@ class Problem(NamedTuple):
         return f"{self.path}: {self.message}"
 
 
-class ConfigError(Exception):
+# In a Pulumi program, the user's own too, this makes Pulumi print the message and no traceback.
+_Base: Any = getattr(sys.modules.get("pulumi"), "RunError", Exception)
+
+
+class ConfigError(_Base):  # type: ignore[misc]
     """Every problem found, one per line."""
 
     def __init__(self, *problems: Problem) -> None:

@@ -9,7 +9,7 @@ from .fields import Section
 from .loading import sections_in
 from .models import Settings
 
-START = "<!-- From here on, `make docs` writes this page from tfeks/config/models.py. -->"
+START = "<!-- From here on, `make docs` writes this page from tfeks/config. -->"
 
 
 def tables() -> str:

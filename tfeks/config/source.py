@@ -54,8 +54,7 @@ class Code:
 def example(name: str) -> Path:
     """A bundled example: inside the package when installed, beside it in a checkout."""
     package = Path(__file__).parents[1]
-    installed = package / "examples" / name
-    return installed if installed.is_dir() else package.parent / "examples" / name
+    return next(folder for folder in (package / "examples", package.parent / "examples") if folder.is_dir()) / name
 
 
 def pack_example(name: str) -> Code:

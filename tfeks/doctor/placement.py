@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..catalog import zones
-from ..config.models import Cluster
+from ..config.platform import Cluster
 from .account import Account
 from .findings import Verdict
 

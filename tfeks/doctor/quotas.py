@@ -8,7 +8,7 @@ from typing import NamedTuple
 from botocore.exceptions import ClientError
 
 from ..catalog.instances import instances
-from ..config import Config, capacity
+from ..config import Config
 from .account import Account
 from .findings import Verdict, code
 
@@ -57,7 +57,7 @@ def _room_for_one(account: Account, quota: Quota, ours: list[bool]) -> Verdict:
 
 def vcpus(account: Account, config: Config) -> Iterator[Verdict]:
     gpu, system = config.cluster.gpu_nodes, config.cluster.system_nodes
-    planned = capacity.plan(config.cluster, config.training).nodes if config.training.enabled else 0
+    planned = config.run.placement.nodes if config.training.enabled else 0
     gpu_count = max(gpu.max_size if planned is None else planned, gpu.min_size)
     needed: dict[Quota, int] = {}
     for types, count, spot in (

@@ -129,7 +129,7 @@ def preview_access() -> list[Manifest]:
 def persistent_volumes(config: Config, efs_handle: object) -> dict[str, Manifest]:
     """By the name of their claim. `efs_handle` stands for `FILE-SYSTEM::ACCESS-POINT`, and is only passed on."""
     efs = {"csi": {"driver": "efs.csi.aws.com", "volumeHandle": efs_handle}}
-    sources: dict[str, Manifest] = {volumes.claim_name(config): efs}
+    sources: dict[str, Manifest] = {config.run.platform.claim: efs}
     for name, url in config.storage.datasets.items():
         claim, (bucket, prefix) = volumes.dataset_claim_name(name, url), split_url(url)
         options = ["read-only", "allow-other", f"uid={USER}", f"gid={USER}"]

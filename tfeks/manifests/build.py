@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..config import Config, capacity
 from ..agent import layout
+from ..config import Config, RunSpec
 from . import files, job, volumes
 from .common import Manifest
 from .identity import Run, runs
@@ -42,23 +42,22 @@ class Workload:
         return [*self.namespace, *self.claims, *self.files, *self.generation, *per_run, *self.tensorboard]
 
 
-def build(config: Config) -> Workload:
-    plan = capacity.plan(config.cluster, config.training)
-    launcher, code = files.launcher(config), files.code(config)
+def run_objects(spec: RunSpec) -> tuple[list[Manifest], list[RunObjects]]:
+    """The files that the runs share, and each run's own objects. The platform's must exist."""
+    launcher, code = files.launcher(spec), files.code(spec)
 
     def objects(run: Run) -> RunObjects:
-        hyperparameters, launch = files.hyperparameters(config, run), files.launch(config, run)
-        folders = {layout.LAUNCHER: [launcher], layout.CONFIG: [hyperparameters, launch], layout.CODE: code}
-        origin = files.origin(config, run)
-        folders[layout.ORIGIN] = [origin]
-        service, policy = job.service(config, run), job.network_policy(config, run)
-        return RunObjects(run, hyperparameters, launch, origin, service, policy, job.job(config, plan, run, folders))
+        settings, origin = [files.hyperparameters(spec, run), files.launch(spec, run)], files.origin(spec, run)
+        folders = {layout.LAUNCHER: [launcher], layout.CONFIG: settings, layout.CODE: code, layout.ORIGIN: [origin]}
+        network = job.service(spec, run), job.network_policy(spec, run)
+        return RunObjects(run, settings[0], settings[1], origin, *network, job.job(spec, run, folders))
 
+    return [launcher, *code] if spec.training.enabled else [], [objects(run) for run in runs(spec)]
+
+
+def build(config: Config) -> Workload:
+    shared, each = run_objects(config.run)
+    generation = [files.generation(config.run)] if each else []
     return Workload(
-        namespace=namespace_objects(config),
-        claims=volumes.claims(config),
-        files=[launcher, *code] if config.training.enabled else [],
-        generation=[files.generation(config)] if config.training.enabled else [],
-        runs=[objects(run) for run in runs(config)],
-        tensorboard=tensorboard_objects(config),
+        namespace_objects(config), volumes.claims(config), shared, generation, each, tensorboard_objects(config)
     )

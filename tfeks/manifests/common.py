@@ -1,9 +1,7 @@
 """The names, labels and security settings that the objects share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from ..config import Config
 
 Manifest = dict[str, Any]
 
@@ -42,9 +40,9 @@ def annotated(item: Manifest, annotations: Mapping[str, str]) -> Manifest:
     return item | {"metadata": item["metadata"] | {"annotations": merged}}
 
 
-def restricted_pod(config: Config) -> Manifest:
+def restricted_pod(image_pull_secrets: Sequence[str]) -> Manifest:
     """The part of a pod's spec that meets the `restricted` level and leaves out the API token."""
-    secrets = [{"name": name} for name in config.training.image_pull_secrets]
+    secrets = [{"name": name} for name in image_pull_secrets]
     return {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,

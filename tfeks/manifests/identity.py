@@ -6,8 +6,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..config import Config, commands
 from ..agent.layout import DATA
+from ..config import Config, RunSpec, commands
 
 
 @dataclass(frozen=True)
@@ -25,35 +25,36 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:8]
 
 
-def runs(config: Config) -> tuple[Run, ...]:
-    training = config.training
+def runs(spec: RunSpec | Config) -> tuple[Run, ...]:
+    spec = spec.run if isinstance(spec, Config) else spec
+    training = spec.training
     if not training.enabled:
         return ()
     names = sorted(training.sweep)
     grid = itertools.product(*(training.sweep[name] for name in names))
-    return tuple(_run(config, dict(zip(names, point, strict=True))) for point in grid)
+    return tuple(_run(spec, dict(zip(names, point, strict=True))) for point in grid)
 
 
-def sweep_id(config: Config) -> str:
+def sweep_id(spec: RunSpec) -> str:
     """Stands for the swept keys and for all that the trials share, but for none of the swept values."""
-    sweep = config.training.sweep
-    return digest([sorted(sweep), _run(config, dict.fromkeys(sweep)).id]) if sweep else "none"
+    sweep = spec.training.sweep
+    return digest([sorted(sweep), _run(spec, dict.fromkeys(sweep)).id]) if sweep else "none"
 
 
-def _run(config: Config, trial: dict[str, Any]) -> Run:
-    training = config.training
+def _run(spec: RunSpec, trial: dict[str, Any]) -> Run:
+    training = spec.training
     hyperparameters = dict(sorted((training.hyperparameters | trial).items()))
     flags = commands.flags(hyperparameters, training.hyperparameter_flags)
     settings = {
-        "code": config.code.digest if config.code else None,
+        "code": spec.code.digest if spec.code else None,
         "image": training.image,
         "commands": {role: commands.with_flags(command, flags) for role, command in training.role_commands.items()},
-        "requirements": list(config.requirements),
+        "requirements": list(spec.requirements),
         "hyperparameters": hyperparameters,
         "env": dict(sorted(training.env.items())),
         "strategy": training.strategy,
         "resumeFrom": training.resume_from,
     }
-    later = {"setup": training.setup, "constraints": list(config.constraints)}
+    later = {"setup": training.setup, "constraints": list(spec.constraints)}
     settings |= {key: value for key, value in later.items() if value}  # only when set, so that older ids stay
     return Run(f"{training.name}-{digest(settings)}", trial, settings)

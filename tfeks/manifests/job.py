@@ -1,10 +1,9 @@
 """A run's Job, and the Service and NetworkPolicy that connect its pods."""
 
-from ..config import Config
-from ..config.capacity import Plan
-from ..config.models import ServerResources, WorkerResources
-from ..config.values import format_millicores, format_size
 from ..agent import layout
+from ..config import RunSpec
+from ..config.run import ServerResources, WorkerResources
+from ..config.values import format_millicores, format_size
 from . import volumes
 from .common import (
     AWAIT_CREATION,
@@ -36,80 +35,82 @@ _FAILURE_RULES = (
 )
 
 
-def service(config: Config, run: Run) -> Manifest:
-    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {RUN_LABEL: run.id}}
-    return manifest("v1", "Service", run.id, config.cluster.namespace, {RUN_LABEL: run.id}, spec=spec)
+def service(spec: RunSpec, run: Run) -> Manifest:
+    body = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {RUN_LABEL: run.id}}
+    return manifest("v1", "Service", run.id, spec.platform.namespace, {RUN_LABEL: run.id}, spec=body)
 
 
-def network_policy(config: Config, run: Run) -> Manifest:
+def network_policy(spec: RunSpec, run: Run) -> Manifest:
     """TensorFlow's ports have no authentication. All ports are open within the run, as NCCL picks its own."""
-    spec = {
+    body = {
         "podSelector": {"matchLabels": {RUN_LABEL: run.id}},
         "policyTypes": ["Ingress"],
         "ingress": [{"from": [{"podSelector": {"matchLabels": {RUN_LABEL: run.id}}}]}],
     }
-    namespace = config.cluster.namespace
-    return manifest("networking.k8s.io/v1", "NetworkPolicy", run.id, namespace, {RUN_LABEL: run.id}, spec=spec)
+    namespace = spec.platform.namespace
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", run.id, namespace, {RUN_LABEL: run.id}, spec=body)
 
 
-def job(config: Config, plan: Plan, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
+def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     """`files` maps each folder in the pods to the ConfigMaps that fill it."""
-    training = config.training
-    spec: Manifest = {
+    training = spec.training
+    body: Manifest = {
         "completionMode": "Indexed",
         "completions": training.worker.replicas,
         "parallelism": training.worker.replicas,
         "backoffLimit": training.backoff_limit,
-        "activeDeadlineSeconds": plan.deadline_seconds,
+        "activeDeadlineSeconds": spec.placement.deadline_seconds,
         "podReplacementPolicy": "Failed",  # two pods of one index would write the same files
     }
-    if training.strategy != "independent":
-        spec["successPolicy"] = {"rules": [{"succeededIndexes": "0"}]}
+    if training.rules.runs_together:
+        body["successPolicy"] = {"rules": [{"succeededIndexes": "0"}]}
     if training.restart_policy == "Never":  # Kubernetes allows no failure policy under OnFailure
-        spec["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
-    spec["template"] = _pod(config, plan, run, files)
-    result = manifest("batch/v1", "Job", run.id, config.cluster.namespace, {RUN_LABEL: run.id}, spec=spec)
+        body["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
+    body["template"] = _pod(spec, run, files)
+    result = manifest("batch/v1", "Job", run.id, spec.platform.namespace, {RUN_LABEL: run.id}, spec=body)
     return result if training.wait else annotated(result, AWAIT_CREATION)
 
 
-def _pod(config: Config, plan: Plan, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
-    training = config.training
-    volume_labels, affinity = volumes.same_node(config)
-    sources, mounts = _volumes(config, files)
-    spec: Manifest = {
+def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
+    training = spec.training
+    volume_labels, affinity = volumes.same_node(spec.platform)
+    sources, mounts = _volumes(spec, files)
+    body: Manifest = {
         "restartPolicy": training.restart_policy,
         "subdomain": run.id,
         "serviceAccountName": SERVICE_ACCOUNT,
-        **restricted_pod(config),
-        **_placement(config, plan),
+        **restricted_pod(training.image_pull_secrets),
+        **_placement(spec),
         **affinity,
-        "containers": [_container(config, run, "worker", training.worker.resources, mounts)],
+        "containers": [_container(spec, run, "worker", training.worker.resources, mounts)],
         "volumes": sources,
     }
     if training.servers:
-        server = _container(config, run, "parameter-server", training.parameter_server.resources, mounts)
-        spec["initContainers"] = [server | {"restartPolicy": "Always"}]
-    if plan.queued:  # unlike the Job's deadline, this one starts when the pod gets its node
-        spec["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
+        server = _container(spec, run, "parameter-server", training.parameter_server.resources, mounts)
+        body["initContainers"] = [server | {"restartPolicy": "Always"}]
+    if spec.placement.queued:  # unlike the Job's deadline, this one starts when the pod gets its node
+        body["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
     metadata = {
         "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **volume_labels},
         "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
     }
-    return {"metadata": metadata, "spec": spec}
+    return {"metadata": metadata, "spec": body}
 
 
-def _placement(config: Config, plan: Plan) -> Manifest:
-    training = config.training
-    selector = training.node_selector | ({} if plan.group == "existing" else {GROUP_LABEL: plan.group})
-    tolerations = [dict(GPU_TOLERATION)] if plan.group == "gpu" or training.worker.gpus else []
-    tolerations += [item.model_dump(by_alias=True, exclude_none=True) for item in training.tolerations]
+def _placement(spec: RunSpec) -> Manifest:
+    training = spec.training
+    selector = training.node_selector | (
+        {} if spec.placement.group == "existing" else {GROUP_LABEL: spec.placement.group}
+    )
+    tolerations = [dict(GPU_TOLERATION)] if spec.placement.group == "gpu" or training.worker.gpus else []
+    tolerations += training.plain_tolerations
     placement = {"nodeSelector": dict(sorted(selector.items())), "tolerations": tolerations}
     return {key: value for key, value in placement.items() if value}
 
 
-def _volumes(config: Config, files: dict[str, list[Manifest]]) -> tuple[list[Manifest], list[Manifest]]:
+def _volumes(spec: RunSpec, files: dict[str, list[Manifest]]) -> tuple[list[Manifest], list[Manifest]]:
     sources = [
-        volumes.data_volume(config),
+        volumes.data_volume(spec.platform),
         {"name": "scratch", "emptyDir": {}},
         {"name": "shm", "emptyDir": {"medium": "Memory"}},  # NCCL and data loaders outgrow the usual 64 MiB
     ]
@@ -120,7 +121,7 @@ def _volumes(config: Config, files: dict[str, list[Manifest]]) -> tuple[list[Man
             parts = [_projection(item) for item in config_maps]
             sources.append({"name": name, "projected": {"sources": parts}})
             mounts.append(mount(name, path, read_only=True))
-    for name, url in sorted(config.storage.datasets.items()):
+    for name, url in sorted(spec.platform.datasets.items()):
         claim = volumes.dataset_claim_name(name, url)
         sources.append({"name": claim, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}})
         mounts.append(mount(claim, f"{layout.DATASETS}/{name}", read_only=True))
@@ -134,9 +135,9 @@ def _projection(config_map: Manifest) -> Manifest:
 
 
 def _container(
-    config: Config, run: Run, name: str, resources: WorkerResources | ServerResources, mounts: list[Manifest]
+    spec: RunSpec, run: Run, name: str, resources: WorkerResources | ServerResources, mounts: list[Manifest]
 ) -> Manifest:
-    gpus = config.training.worker.gpus if name == "worker" else 0
+    gpus = spec.training.worker.gpus if name == "worker" else 0
     amounts = {
         key: {"cpu": format_millicores(amount.cpu), "memory": format_size(amount.memory)}
         | ({GPU: str(gpus)} if gpus else {})
@@ -144,10 +145,10 @@ def _container(
     }
     return {
         "name": name,
-        "image": config.training.image,
+        "image": spec.training.image,
         # -I keeps the user's PYTHONPATH and code folder from shadowing the launcher's imports.
-        "command": ["python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/__main__.py", name],
-        "env": _environment(config, run, gpus),
+        "command": ["python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/tfeks/agent/__main__.py", name],
+        "env": _environment(spec, run, gpus),
         "resources": amounts,
         "securityContext": restricted_container(),
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -155,8 +156,8 @@ def _container(
     }
 
 
-def _environment(config: Config, run: Run, gpus: int) -> list[Manifest]:
-    training = config.training
+def _environment(spec: RunSpec, run: Run, gpus: int) -> list[Manifest]:
+    training = spec.training
     plain = {
         "TFEKS_RUN_DIR": run.directory,
         "TFEKS_RUN_ID": run.id,

@@ -1,9 +1,9 @@
 """TensorBoard over all runs, on the CPU nodes."""
 
+from ..agent import layout
 from ..catalog import versions
 from ..config import Config
-from ..config.models import Ingress
-from ..agent import layout
+from ..config.platform import Ingress
 from . import volumes
 from .common import (
     AWAIT_CREATION,
@@ -15,7 +15,6 @@ from .common import (
     manifest,
     mount,
     restricted_container,
-    restricted_pod,
 )
 
 NAME = "tensorboard"
@@ -44,11 +43,11 @@ def tensorboard_objects(config: Config) -> list[Manifest]:
 
 
 def _pod(config: Config) -> Manifest:
-    existing = config.cluster.existing
-    volume_labels, placement = volumes.beside_volume(config)
+    platform = config.run.platform
+    volume_labels, placement = volumes.beside_volume(platform)
     container = {
         "name": NAME,
-        "image": config.tensorboard.image or (config.training.image if existing else versions.TENSORBOARD_IMAGE),
+        "image": config.tensorboard.image or platform.helpers.image or versions.TENSORBOARD_IMAGE,
         # The fast loader follows only a folder that already exists.
         "command": [
             NAME,
@@ -71,11 +70,10 @@ def _pod(config: Config) -> Manifest:
         "volumeMounts": [mount("data", layout.DATA, read_only=True), mount("scratch", layout.SCRATCH)],
     }
     spec = {
-        **restricted_pod(config),
         **placement,
         "terminationGracePeriodSeconds": 2,
         "containers": [container],
-        "volumes": [volumes.data_volume(config), {"name": "scratch", "emptyDir": {}}],
+        "volumes": [volumes.data_volume(platform), {"name": "scratch", "emptyDir": {}}],
     }
     return {"metadata": {"labels": selector() | volume_labels}, "spec": spec}
 

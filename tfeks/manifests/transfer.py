@@ -1,10 +1,10 @@
 """The short-lived pod through which the `tfeks` command reaches the volume."""
 
-from ..catalog import versions
-from ..config import Config
 from ..agent import layout
+from ..catalog import versions
+from ..config import PlatformInfo
 from . import volumes
-from .common import COMPONENT_LABEL, MANAGED_BY, Manifest, manifest, mount, restricted_container, restricted_pod
+from .common import COMPONENT_LABEL, MANAGED_BY, Manifest, manifest, mount, restricted_container
 
 NAME = "transfer"
 LOCK = f"{layout.SCRATCH}/in-use"
@@ -25,13 +25,12 @@ leave()
 """
 
 
-def job(config: Config, name: str, namespace: str, claim: str) -> Manifest:
+def job(platform: PlatformInfo, name: str) -> Manifest:
     """A Job and not a bare pod, because a finished pod that nobody removes keeps the claim from being deleted."""
-    volume_labels, placement = volumes.beside_volume(config)
+    volume_labels, placement = volumes.beside_volume(platform)
     container = {
         "name": NAME,
-        # An existing cluster may reach no public registry, but it does have the training image.
-        "image": config.training.image if config.cluster.existing else versions.TRANSFER_IMAGE,
+        "image": platform.helpers.image or versions.TRANSFER_IMAGE,
         "command": ["python3", "-I", "-c", _KEEPER],
         "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
@@ -41,11 +40,10 @@ def job(config: Config, name: str, namespace: str, claim: str) -> Manifest:
     pod = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 5,
-        **restricted_pod(config),
         **placement,
         "containers": [container],
         "volumes": [
-            {"name": "data", "persistentVolumeClaim": {"claimName": claim}},
+            volumes.data_volume(platform),
             {"name": "scratch", "emptyDir": {}},
         ],
     }
@@ -56,4 +54,4 @@ def job(config: Config, name: str, namespace: str, claim: str) -> Manifest:
         "ttlSecondsAfterFinished": 0,
         "template": {"metadata": {"labels": MANAGED_BY | labels | volume_labels}, "spec": pod},
     }
-    return manifest("batch/v1", "Job", name, namespace, labels, spec=spec)
+    return manifest("batch/v1", "Job", name, platform.namespace, labels, spec=spec)

@@ -11,8 +11,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tfeks.catalog import versions
 from tests.tools import cached, call, uv
+from tfeks.catalog import versions
 
 PYTHON_IMAGE = "tfeks.test/python:3"
 TENSORFLOW_IMAGE = "tfeks.test/tensorflow:2.17.0"

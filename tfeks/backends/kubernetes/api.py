@@ -8,8 +8,8 @@ import urllib3
 from kubernetes import client
 
 from ...errors import Failure, Unreachable
-from ...text import line
 from ...manifests import Manifest
+from ...text import line
 
 _TIMEOUTS = (8, 20)  # seconds to connect, and to read
 _GROUPS = {"jobs": "apis/batch/v1", "deployments": "apis/apps/v1"}

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ...config import stackfile
 from ...config.loading import load_settings
-from ...manifests import volumes
 from ..base import OnProgress
 from . import credentials, jobs, tensorboard, transfer
 from .api import Api
@@ -19,12 +18,13 @@ class KubernetesBackend:
         config, name = load_settings(cwd, stack), stackfile.locate(cwd, stack).name
         outputs = {} if config.cluster.existing else credentials.stack_outputs(config.root, name)
         namespace = outputs.get("namespace") or config.cluster.namespace
-        claim = outputs.get("persistent_volume_claim") or volumes.claim_name(config)
+        claim = outputs.get("persistent_volume_claim") or config.run.platform.claim
+        platform = config.run.platform.model_copy(update={"namespace": namespace, "claim": claim})
         self._api = Api(credentials.load(config, outputs.get("kubeconfig")), namespace)
         if self._api.get(f"persistentvolumeclaims/{claim}") is None:
             raise credentials.not_deployed(name, f"the namespace {namespace} has no claim {claim}")
         self.tensorboard = partial(tensorboard.serve, self._api, progress=progress)
-        self._volume = transfer.RemoteVolume(partial(transfer.connect, config, self._api, claim, progress))
+        self._volume = transfer.RemoteVolume(partial(transfer.connect, platform, self._api, progress))
 
     def active_runs(self) -> dict[str, jobs.Job]:
         return jobs.find(self._api)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...agent import layout
-from ...agent.spec import all_tasks
 from ...agent.volume.wire import Message
 from ...manifests import Manifest
 from ...manifests.common import RUN_LABEL
+from ...strategies import STRATEGIES
 from ..status import RunStatus, typed
 from . import pending
 from .api import Api
@@ -39,7 +39,8 @@ class Job:
 
     @property
     def tasks(self) -> list[str]:
-        return all_tasks(self.launch["workers"], self.launch["servers"]) if self.launch else []
+        strategy = STRATEGIES.get(self.launch.get("settings", {}).get("strategy"))
+        return strategy.tasks(self.launch["workers"], self.launch["servers"]) if strategy else []
 
     def update(self, status: RunStatus, record: Message) -> None:
         metadata = self.manifest["metadata"]

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...errors import Failure
-from ...text import line
 from ...manifests import Manifest
 from ...manifests.common import GPU
 from ...manifests.transfer import START_SECONDS
+from ...text import line
 from ..base import OnProgress, Progress
 from .api import Api
 

@@ -12,13 +12,13 @@ from typing import Any
 from kubernetes import client
 from kubernetes.stream import stream
 
-from ... import pod
-from ...config import Config
-from ...errors import Failure
+from ... import agent
 from ...agent import layout
 from ...agent.volume.wire import Disconnected, Item, Message, TransferError, Wire
-from ...text import line
+from ...config import PlatformInfo
+from ...errors import Failure
 from ...manifests import transfer
+from ...text import line
 from ..base import OnProgress
 from .api import Api
 from .pending import await_pod
@@ -39,7 +39,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 
 def server_source() -> bytes:
-    return json.dumps({name: (resources.files(pod) / name).read_text("utf-8") for name in _MODULES}).encode() + b"\n"
+    return json.dumps({name: (resources.files(agent) / name).read_text("utf-8") for name in _MODULES}).encode() + b"\n"
 
 
 class RemoteVolume:
@@ -113,12 +113,12 @@ def _wire_to(process: Any) -> Wire:
 
 
 @contextmanager
-def connect(config: Config, api: Api, claim: str, progress: OnProgress, fail_fast: bool) -> Iterator[Wire]:
+def connect(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool) -> Iterator[Wire]:
     """Starts a transfer pod and the server in it, and removes the pod afterwards."""
     name = f"tfeks-transfer-{uuid.uuid4().hex[:8]}"
     command = ["python3", "-I", "-B", "-X", "utf8", "-c", BOOTSTRAP, layout.DATA, transfer.LOCK, str(_IDLE_SECONDS)]
     try:
-        api.create("jobs", transfer.job(config, name, api.namespace, claim))
+        api.create("jobs", transfer.job(platform, name))
         _ = client.CoreV1Api  # slow to import, so it is imported while the pod starts
         labels, absent = {"batch.kubernetes.io/job-name": name}, "it ended at once. Check that the image has python3."
         ready = await_pod(api, "the pod that reads the volume", f"jobs/{name}", labels, absent, progress, fail_fast)

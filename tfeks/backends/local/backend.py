@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NoReturn
 
-from ...errors import Failure, UsageError
 from ...agent.volume.folder import Folder
 from ...agent.volume.wire import Message
+from ...errors import Failure, UsageError
 from ..status import RunStatus
 
 LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data

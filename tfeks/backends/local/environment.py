@@ -8,10 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ...agent.state import locked
 from ...catalog import versions
-from ...config.models import Training
-from ...agent.record import locked
-from ..common import Failure, UsageError, say
+from ...config.run import Training
+from ...errors import Failure, UsageError
+from ..base import OnProgress, Progress
 
 
 def given(python: str, cwd: Path) -> Path:
@@ -45,7 +46,7 @@ def _keras(image: str, framework: str) -> list[str]:
     return [f"keras=={version}"] if version else []
 
 
-def built(training: Training, *, cuda: bool) -> Path:
+def built(training: Training, *, cuda: bool, progress: OnProgress = lambda _: None) -> Path:
     """Cached for all projects. An interrupted build is started over."""
     package, pythons = requirement(training, cuda=cuda)
     packages = [package, *_keras(training.image, package)]
@@ -54,7 +55,7 @@ def built(training: Training, *, cuda: bool) -> Path:
     python = root / "bin/python"
     with locked(root.with_suffix(".lock")):
         if not (python.exists() and (root / "complete").exists()):
-            say(f"Installing {package} in {root}. Later runs reuse it.")
+            progress(Progress(f"Installing {package} in {root}. Later runs reuse it."))
             shutil.rmtree(root, ignore_errors=True)
             _uv("venv", "--no-project", "--python", pythons, str(root))
             _uv("pip", "install", "--python", str(python), "--compile-bytecode", *packages, "pip", "numpy")

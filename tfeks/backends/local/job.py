@@ -4,7 +4,6 @@ import os
 import queue
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,6 @@ from contextlib import contextmanager, suppress
 from ...agent import layout
 from ...agent.children import Child
 from ...manifests import Manifest
-from ..common import say
 from .noise import NoiseFilter
 from .pods import Container
 
@@ -22,7 +20,8 @@ _LOST = (layout.TERMINATED, -signal.SIGKILL, -signal.SIGTERM)
 
 
 class LocalJob:
-    def __init__(self, job: Manifest, containers: list[Container]) -> None:
+    def __init__(self, job: Manifest, containers: list[Container], output: Callable[[bytes], object]) -> None:
+        self._output = output
         self._spec = job["spec"]
         self._containers = containers
         self._running: dict[int, tuple[Child, threading.Thread]] = {}
@@ -55,14 +54,14 @@ class LocalJob:
                 crashes += 1
                 if crashes > self._spec["backoffLimit"]:
                     return f"the launcher of pod {container.pod} exited with status {status}"
-            say(f"tfeks: replacing a launcher of pod {container.pod}")
+            self._output(f"tfeks: replacing a launcher of pod {container.pod}\n".encode())
             self._start(number)
         return None
 
     def _start(self, number: int) -> None:
         container = self._containers[number]
         child = Child(container.command, container.environment, container.workdir)
-        relay = threading.Thread(target=_relay, args=(child,), daemon=True)
+        relay = threading.Thread(target=_relay, args=(child, self._output), daemon=True)
         self._running[number] = child, relay
         relay.start()
         threading.Thread(target=lambda: self._ended.put((number, child.wait())), daemon=True).start()
@@ -84,7 +83,7 @@ class LocalJob:
             child.kill()
 
 
-def _relay(child: Child) -> None:
+def _relay(child: Child, output: Callable[[bytes], object]) -> None:
     """Whole lines where possible, so that the roles' output does not mix. A progress bar ends with \\r."""
     pending, noise = b"", NoiseFilter()
     with child.output:
@@ -93,14 +92,13 @@ def _relay(child: Child) -> None:
             end = max(pending.rfind(b"\n"), pending.rfind(b"\r")) + 1 or len(pending) * (len(pending) >= _LINE_BYTES)
             lines, pending = pending[:end], pending[end:]
             with suppress(OSError):
-                sys.stderr.buffer.writelines(filter(noise.keeps, lines.splitlines(keepends=True)))
-                sys.stderr.buffer.flush()
+                output(b"".join(line for line in lines.splitlines(keepends=True) if noise.keeps(line)))
 
 
 @contextmanager
 def _uninterrupted(hurry: Callable[[], None]) -> Iterator[None]:
     """A second Ctrl-C must speed the clean-up up, not cut it short."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) * (threading.current_thread() is threading.main_thread())
     before = [signal.signal(number, lambda *_: hurry()) for number in numbers]
     try:
         yield

@@ -5,7 +5,7 @@ import socket
 import subprocess
 from contextlib import ExitStack, suppress
 
-from ..common import Failure
+from ...errors import Failure
 
 # Below the ranges that Linux and macOS hand to outgoing connections, which could take a port in the meantime.
 _PORTS = range(20000, 32000, 2)

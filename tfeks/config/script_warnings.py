@@ -4,19 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent.spec import TORCH_DEFAULTS
 from ..agent.variables import shell_text_index
+from ..strategies import TaskContext
 from . import values
 from .models import Config
 from .problems import Problem, show
 from .tree import leaves
-
-_TORCH_VARIABLES = re.compile(r"(PET_)?(MASTER_(ADDR|PORT)|NODE_RANK|NNODES)|(LOCAL_)?(RANK|WORLD_SIZE)")
-_DISTRIBUTES = {
-    "pytorch": r"(?i)distributed|lightning|accelerate|deepspeed|transformers|fastai|ignite|MASTER_ADDR|\bRANK\b",
-    "parameter-server": r"distribute|TF_CONFIG|estimator",
-    "all-reduce": r"distribute|TF_CONFIG|estimator",
-}
 
 
 def warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
@@ -36,10 +29,10 @@ def _respelt_numbers(raw: dict[str, Any]) -> Iterator[Problem]:
 
 def _not_distributed(config: Config) -> Iterator[Problem]:
     training = config.training
-    sign = _DISTRIBUTES.get(training.strategy)
+    sign = training.rules.distributed_pattern
     if training.servers and training.success_policy == "AllWorkers":
         yield Problem("training.successPolicy", "AllWorkers, but workers that serve a chief never exit. Use Lead.")
-    if not sign or not config.code or not (training.servers or training.worker.replicas > 1):
+    if not sign or not config.code or len(training.tasks) == 1:
         return
     text = config.code.python_text
     if re.search(r"\b(keras|tensorflow|torch)\b", text) and not re.search(sign, text):
@@ -74,7 +67,7 @@ def _booleans(config: Config) -> Iterator[Problem]:
 def _pipes(config: Config) -> Iterator[Problem]:
     training = config.training
     scripts = [command[at] for command in training.role_commands.values() if (at := shell_text_index(command))]
-    if any(re.search(r"(python|torchrun)[^\n;&]*[^|]\|(?!\|)", text) and "pipefail" not in text for text in scripts):
+    if any(re.search(r"(python|torchrun)[^\n;]*[^|]\|(?!\|)", text) and "pipefail" not in text for text in scripts):
         yield Problem(
             "training.command",
             "has a pipe, and a shell reports only its last program's status, so a failed script would count as a "
@@ -84,10 +77,11 @@ def _pipes(config: Config) -> Iterator[Problem]:
 
 def _environment(config: Config) -> Iterator[Problem]:
     training = config.training
+    lead = TaskContext(training.tasks[0], dict.fromkeys(training.tasks, ("", 0)), 0, dict.fromkeys(training.env, "own"))
+    replaced = {name for name, value in training.rules.variables(lead).items() if value != "own"}
     for name in (*training.env, *training.secret_env):
         key = f"training.{'env' if name in training.env else 'secretEnv'}.{name}"
-        honoured = name in TORCH_DEFAULTS and name in training.env
-        if training.strategy == "pytorch" and _TORCH_VARIABLES.fullmatch(name) and not honoured:
+        if name in replaced:
             yield Problem(key, "is ignored: tfeks sets it, to give each task its place in the run. Remove it.")
         elif re.search(rf"\$[{{(]?{name}\b", training.env.get(name, "")):
             yield Problem(key, f"keeps ${name} as text. To extend the variable, export it in a `shell: true` command.")

@@ -10,39 +10,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..strategies import STRATEGIES, Strategy, TaskContext
+from ..strategies.base import index, role
 from . import layout
 
 COORDINATOR = "coordinator-0"
-COORDINATOR_PORT = 2219
-_PORTS = {"coordinator": COORDINATOR_PORT, "chief": 2220, "ps": 2221, "worker": 2222}
+_PORTS = {"coordinator": 2219, "chief": 2220, "ps": 2221, "worker": 2222}
 
 _RUN_VARIABLES = ("RUN_DIR", "RUN_ID", "DATA_DIR", "DATASETS_DIR", "SCRATCH_DIR", "HYPERPARAMETERS")
-# Under `pytorch` the user's own value of these stands. The others place a task, so they are always ours.
-TORCH_DEFAULTS = ("MASTER_PORT", "PET_MASTER_PORT", "PET_NPROC_PER_NODE")
-
-
-def role(task: str) -> str:
-    """A task is named `<role>-<index>`, and runs in the pod of that index."""
-    return task.partition("-")[0]
-
-
-def index(task: str) -> int:
-    return int(task.partition("-")[2])
-
-
-def all_tasks(workers: int, servers: int) -> list[str]:
-    """The lead comes first."""
-    counts = {"chief": 1 if servers else 0, "worker": workers, "ps": servers}
-    return [f"{name}-{number}" for name, count in counts.items() for number in range(count)]
 
 
 def mounted(path: str) -> Path:
     """Where one of the layout's `/tfeks` folders really is."""
-    return Path(os.path.abspath(__file__)).parents[1] / Path(path).name
+    return Path(os.path.abspath(__file__)).parents[3] / Path(path).name
 
 
 @dataclass(frozen=True)
-class Spec:
+class Launch:
     # From launch.json.
     id: str
     settings: dict[str, Any]
@@ -58,7 +42,6 @@ class Spec:
     finish_timeout: int
     success_policy: str
     secrets: list[str]
-    reduces_gradients: bool
     first_sound_keras: str
     keras_upgrade: str | None  # a requirement to add, if the image's Keras is older than that
     # From the container.
@@ -71,7 +54,7 @@ class Spec:
     local_ports: dict[str, int]  # under `tfeks run`, where all tasks share one address
 
     @classmethod
-    def load(cls, container: str) -> Spec:
+    def load(cls, container: str) -> Launch:
         launch = json.loads((mounted(layout.CONFIG) / layout.LAUNCH_FILE).read_bytes())
         launch["gpus"] = int(os.environ.get("TFEKS_LOCAL_GPUS", launch["gpus"]))
         return cls(
@@ -86,19 +69,28 @@ class Spec:
         )
 
     @property
-    def strategy(self) -> str:
-        return str(self.settings["strategy"])
+    def strategy(self) -> Strategy:
+        return STRATEGIES[self.settings["strategy"]]
 
     @property
-    def gang(self) -> list[str]:
+    def reduces_gradients(self) -> bool:
+        return self.strategy.reduces_keras_gradients(self.gpus)
+
+    @property
+    def group(self) -> list[str]:
         """The tasks that start and restart together, the lead first."""
-        return [f"worker-{self.pod}"] if self.strategy == "independent" else all_tasks(self.workers, self.servers)
+        together = self.strategy.runs_together
+        return self.strategy.tasks(self.workers, self.servers) if together else [f"worker-{self.pod}"]
+
+    @property
+    def lead(self) -> str:
+        return self.group[0]
 
     @property
     def tasks(self) -> list[str]:
         """The tasks of this container."""
         sidecar = self.container == "parameter-server"
-        return [task for task in self.gang if index(task) == self.pod and (role(task) == "ps") == sidecar]
+        return [task for task in self.group if index(task) == self.pod and (role(task) == "ps") == sidecar]
 
     @property
     def private_dir(self) -> Path:
@@ -110,7 +102,7 @@ class Spec:
         values = (os.fsencode(os.environ.get(name, "").strip()) for name in self.secrets)
         return [value for value in values if value]
 
-    def is_spare(self, task: str) -> bool:
+    def is_replaceable(self, task: str) -> bool:
         """With parameter servers a worker holds no state: the others go on without it, and it can rejoin."""
         return bool(self.servers) and role(task) == "worker"
 
@@ -134,38 +126,7 @@ class Spec:
     def variables(self, task: str) -> dict[str, str]:
         """All that tfeks sets for a task."""
         result = {**self.run_variables, "TFEKS_ROLE": role(task), "TFEKS_INDEX": str(index(task))}
-        if self.strategy == "keras":
-            result["TFEKS_KERAS"] = "1"
         if role(task) != "worker" or not self.gpus:
             result["CUDA_VISIBLE_DEVICES"] = ""
-        if self.strategy == "pytorch":
-            result.update(self._torch_environment(task))
-        elif self.strategy != "independent":
-            cluster: dict[str, list[str]] = {}
-            for peer in self.gang:
-                cluster.setdefault(role(peer), []).append("{}:{}".format(*self.address(peer)))
-            me = {"type": role(task), "index": index(task)}
-            result["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": me, "environment": "cloud"})
-        return result
-
-    def _torch_environment(self, task: str) -> dict[str, str]:
-        own = {name: os.environ[name] for name in TORCH_DEFAULTS if name in self.settings["env"]}
-        host, usual = self.address("worker-0")
-        port = own.get("MASTER_PORT", own.get("PET_MASTER_PORT", usual))
-        values = {
-            # For init_process_group("env://") in a script that runs once in each pod.
-            "MASTER_ADDR": host,
-            "MASTER_PORT": port,
-            "RANK": index(task),
-            "NODE_RANK": index(task),
-            "WORLD_SIZE": self.workers,
-            "LOCAL_RANK": 0,
-            "LOCAL_WORLD_SIZE": 1,
-            # torchrun reads its options from PET_*, and sets the ones above anew for its processes.
-            "PET_MASTER_ADDR": host,
-            "PET_MASTER_PORT": port,
-            "PET_NODE_RANK": index(task),
-            "PET_NNODES": self.workers,
-            "PET_NPROC_PER_NODE": self.gpus or 1,
-        }
-        return {name: str(value) for name, value in values.items()} | own
+        addresses = {peer: self.address(peer) for peer in self.group}
+        return result | self.strategy.variables(TaskContext(task, addresses, self.gpus, self.settings["env"]))

@@ -1,4 +1,4 @@
-"""Runs this container's tasks as the coordinator says, until the run has a verdict or the pod is stopped."""
+"""Runs this container's tasks as the coordinator says, until the run has a result or the pod is stopped."""
 
 from __future__ import annotations
 
@@ -11,16 +11,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from ..strategies.base import role
 from . import children, connections, link
+from .activity import QuietWatch
 from .coordinator import Coordinator
-from .gang import Gang
 from .gpu import GpuCheck
+from .group import Group
 from .kept_files import KeptFiles
+from .launch import COORDINATOR, Launch
 from .link import Link, Message
 from .output import say
-from .progress import QuietWatch
-from .record import Fatal, Record, Verdict
-from .spec import COORDINATOR, Spec, role
+from .state import Fatal, Record, Result
 from .task import Exit, Task
 from .workspace import Workspace
 
@@ -28,24 +29,24 @@ _GRACE_SECONDS = 25  # Kubernetes kills the container 30 s after SIGTERM
 _SERVER_GRACE_SECONDS = 2  # TensorFlow's server.join() never runs a Python signal handler
 
 
-class Member:
-    def __init__(self, spec: Spec, record: Record, workspace: Workspace, gpu_check: GpuCheck) -> None:
+class Supervisor:
+    def __init__(self, spec: Launch, record: Record, workspace: Workspace, gpu_check: GpuCheck) -> None:
         self._spec, self._record, self._workspace, self._gpu_check = spec, record, workspace, gpu_check
-        self._is_lead = spec.gang[0] in spec.tasks
+        self._is_lead = spec.lead in spec.tasks
         # Other threads and the signal handlers only queue work, and this thread does it.
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._tasks: dict[str, Task] = {}
         self._link: Link | None = None
         self._unlinked_since = time.monotonic()
-        self._verdict: Verdict | None = None
+        self._result: Result | None = None
         self._kept_files = KeptFiles(spec, record, workspace.directory)
         self._quiet_watches: dict[str, QuietWatch] = {}
-        self._ports = [spec.address(task)[1] for task in spec.gang]
+        self._ports = [spec.address(task)[1] for task in spec.group]
         self._old_connections = connections.on_ports(self._ports)
 
-    def run(self) -> Verdict | None:
-        """None if the pod was stopped before the run had a verdict."""
+    def run(self) -> Result | None:
+        """None if the pod was stopped before the run had a result."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_stop_signal)
         for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
@@ -53,20 +54,20 @@ class Member:
         self._gpu_check.when_done(lambda: self._work.put(self._gpu_check.require))
         try:
             self._connect()
-            while not self._verdict and not self._stopping.is_set():
+            while not self._result and not self._stopping.is_set():
                 with suppress(queue.Empty):
                     self._work.get(timeout=0.25 if self._quiet_watches else 1)()
                 children.reap_orphans()
                 self._report_quiet()
                 if not self._link and not self._stopping.is_set():
                     self._wait_for_coordinator()
-            self._verdict = self._verdict or self._record.verdict()  # SIGTERM also follows a success
-            if not self._verdict:
-                self._leave()
-            return self._verdict
+            self._result = self._result or self._record.result()  # SIGTERM also follows a success
+            if not self._result:
+                self._stop_gracefully()
+            return self._result
         except Fatal as fatal:
             self._record.fail(fatal.reason, fatal.output)  # before the coordinator can take this for a loss
-            return self._record.verdict()
+            return self._record.result()
         finally:
             self._kill_tasks()
             if self._link:
@@ -87,27 +88,27 @@ class Member:
 
             threading.Thread(target=dial, daemon=True).start()
             return
-        gang, (ours, theirs) = Gang(spec), socket.socketpair()
-        gang.admit(theirs)
-        if spec.gang != spec.tasks:
-            gang.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
+        group, (ours, theirs) = Group(spec), socket.socketpair()
+        group.admit(theirs)
+        if spec.group != spec.tasks:
+            group.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
         self._join(Link(ours))
-        coordinator = Coordinator(spec, self._record, gang, self._lead_output, self._stopping)
+        coordinator = Coordinator(spec, self._record, group, self._lead_output, self._stopping)
         threading.Thread(target=coordinator.run, daemon=True).start()
 
     def _join(self, found: Link) -> None:
         self._link = found
-        found.listen(lambda source, message: self._work.put(partial(self._obey, source, message)))
+        found.listen(lambda source, message: self._work.put(partial(self._handle, source, message)))
         found.send("hello", submission=self._spec.submission, tasks=self._spec.tasks)
 
     def _wait_for_coordinator(self) -> None:
         spec = self._spec
-        self._verdict = self._record.verdict()
-        if not self._verdict and time.monotonic() - self._unlinked_since >= spec.start_timeout:
-            peer = f"{spec.gang[0]} (pod {spec.id}-0)"
+        self._result = self._record.result()
+        if not self._result and time.monotonic() - self._unlinked_since >= spec.start_timeout:
+            peer = f"{spec.lead} (pod {spec.id}-0)"
             raise Fatal(f"{peer} did not start within timeouts.start ({spec.start_timeout} s)")
 
-    def _obey(self, source: Link, message: Message) -> None:
+    def _handle(self, source: Link, message: Message) -> None:
         kind = message["type"]
         if self._stopping.is_set():
             return
@@ -150,7 +151,7 @@ class Member:
         spec, folders = self._spec, [self._spec.run_dir, *filter(None, [self._workspace.directory])]
         for name, task in self._tasks.items():
             if role(name) == "worker" and task.running:
-                may_be_server = spec.is_spare(name) and spec.success_policy != "AllWorkers"
+                may_be_server = spec.is_replaceable(name) and spec.success_policy != "AllWorkers"
                 self._quiet_watches[name] = QuietWatch(task, folders, may_be_server=may_be_server)
 
     def _report_quiet(self) -> None:
@@ -166,32 +167,32 @@ class Member:
 
     def _on_closed(self) -> None:
         self._link, self._unlinked_since = None, time.monotonic()
-        self._verdict = self._record.verdict()
-        if self._verdict:
+        self._result = self._record.result()
+        if self._result:
             return
         if self._is_lead:
-            raise RuntimeError("the coordinator ended without a verdict")
+            raise RuntimeError("the coordinator ended without a result")
         if self._spec.container == "worker":  # a sidecar also loses it in an orderly shutdown
             say("lost pod 0; waiting for its replacement")
         self._kill_tasks()
         self._connect()
 
     def _lead_output(self) -> tuple[float, str]:
-        task = self._tasks.get(self._spec.gang[0])
+        task = self._tasks.get(self._spec.lead)
         return (task.output.last_seen, task.output.tail) if task else (0, "")
 
     def _forward(self, number: int) -> None:
         for task in self._tasks.values():
             task.forward(number)
 
-    def _leave(self) -> None:
+    def _stop_gracefully(self) -> None:
         """Passes SIGTERM on, so that a script can write a last checkpoint."""
         if self._link:
             self._link.send("leaving")
         # The chief goes first: its last checkpoint may need the worker beside it.
         for task in sorted(self._tasks.values(), key=lambda task: role(task.name) != "chief"):
             task.terminate()
-            serves = role(task.name) == "ps" or self._spec.is_spare(task.name)
+            serves = role(task.name) == "ps" or self._spec.is_replaceable(task.name)
             task.wait(_SERVER_GRACE_SECONDS if serves else _GRACE_SECONDS)
         if self._is_lead:
             reason = "stopped from outside: by an eviction, the Job's deadline or deletion, or Ctrl-C"
@@ -205,7 +206,7 @@ class Member:
         for task in running:
             task.wait(deadline - time.monotonic())
             task.kill()
-            task.output.note(f"stopped {task.name}, because {self._spec.gang[0]} has finished")
+            task.output.note(f"stopped {task.name}, because {self._spec.lead} has finished")
 
     def _kill_tasks(self) -> None:
         for task in self._tasks.values():

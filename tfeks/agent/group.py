@@ -9,15 +9,15 @@ import time
 from contextlib import suppress
 
 from . import connections
+from .launch import Launch
 from .link import Link, Message
-from .spec import Spec
 from .task import Exit
 
 _ANSWER_SECONDS = 30
 
 
-class Gang:
-    def __init__(self, spec: Spec) -> None:
+class Group:
+    def __init__(self, spec: Launch) -> None:
         self._spec = spec
         self._events: queue.SimpleQueue[tuple[Link, Message, float]] = queue.SimpleQueue()
         self._links: dict[str, Link] = {}  # by task
@@ -46,7 +46,7 @@ class Gang:
 
     @property
     def missing(self) -> list[str]:
-        return [task for task in self._spec.gang if task not in self._links or task in self.leaving]
+        return [task for task in self._spec.group if task not in self._links or task in self.leaving]
 
     def receive(self, timeout: float) -> None:
         """Takes in every report that has arrived, waiting up to `timeout` for the first."""
@@ -110,7 +110,7 @@ class Gang:
 
     def ask(self, order: str, tasks: list[str] | None = None, seconds: float = _ANSWER_SECONDS) -> None:
         """Returns when the launchers of `tasks`, or all, have carried out `order` or have been dropped."""
-        asked = set(self._spec.gang if tasks is None else tasks) - self.leaving
+        asked = set(self._spec.group if tasks is None else tasks) - self.leaving
         self._unanswered = {link for task, link in self._links.items() if task in asked}
         for link in self._unanswered:
             link.send(order)
@@ -123,11 +123,11 @@ class Gang:
     def stop(self) -> None:
         """No process may outlive this: a new chief that found an old parameter server would leak its memory."""
         self.ask("stop")
-        for task in self._spec.gang:
+        for task in self._spec.group:
             self.forget(task)
 
-    def dismiss(self) -> None:
-        """Launchers that lose their link read the verdict from run.json."""
+    def disconnect(self) -> None:
+        """Launchers that lose their link read the result from run.json."""
         if self._server:
             self._server.close()
         self.receive(0)

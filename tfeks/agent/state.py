@@ -1,4 +1,4 @@
-"""run.json: the run's state and its verdict. Every launcher of the run shares it, under a lock."""
+"""run.json: the run's state and its result. Every launcher of the run shares it, under a lock."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import layout
-from .spec import Spec, mounted
+from . import layout, runfile
+from .launch import Launch, mounted
 
-FORMAT = 1
 _HISTORY = 20
 _WARNINGS = 20
 
@@ -27,7 +26,7 @@ class Fatal(Exception):
         self.reason, self.output = reason, output
 
 
-class Verdict(NamedTuple):
+class Result(NamedTuple):
     succeeded: bool
     reason: str
     output: str
@@ -45,16 +44,10 @@ def locked(path: Path) -> Iterator[None]:
 
 def read(run_dir: Path) -> dict[str, Any]:
     """Empty if the run has never started."""
-    path = run_dir / "run.json"
     try:
-        state = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise Fatal(f"{path} is damaged ({error}). Remove it to resume from the checkpoints") from None
-    if not isinstance(state, dict) or state.get("format") != FORMAT:
-        raise Fatal(f"{path} is not in format {FORMAT}. Use the version of tfeks that wrote it")
-    return state
+        return runfile.read(run_dir)
+    except runfile.Unreadable as error:
+        raise Fatal(f"{run_dir}/{error}") from None
 
 
 def _now() -> str:
@@ -62,18 +55,18 @@ def _now() -> str:
 
 
 class Record:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Launch) -> None:
         self._spec = spec
         self._lock = spec.private_dir / "record.lock"
 
     @contextmanager
-    def _editing(self, *, after_verdict: bool = False) -> Iterator[dict[str, Any]]:
-        """Edits are dropped once the run has its verdict, unless `after_verdict`."""
+    def _editing(self, *, after_result: bool = False) -> Iterator[dict[str, Any]]:
+        """Edits are dropped once the run has its result, unless `after_result`."""
         with locked(self._lock):
             state = read(self._spec.run_dir)
             before, closed = json.dumps(state), self._is_closed(state)
             yield state
-            if (after_verdict or not closed) and json.dumps(state) != before:
+            if (after_result or not closed) and json.dumps(state) != before:
                 state["updated"] = _now()
                 self._write(state)
 
@@ -99,7 +92,9 @@ class Record:
         with self._editing() as state:
             if state.get("submission") == spec.submission:
                 return
-            state.update(format=FORMAT, id=spec.id, status="running", reason="", interrupted=False, last_output="")
+            state.update(
+                format=runfile.FORMAT, id=spec.id, status="running", reason="", interrupted=False, last_output=""
+            )
             state.update(attempts=state.get("attempts", 0), failures=0, restarts=0)
             state.update(created=state.get("created", _now()), started=_now(), submission=spec.submission)
             state.update(workers=spec.workers, trial=spec.trial, settings=spec.settings, warnings=[])
@@ -108,14 +103,14 @@ class Record:
                 state.setdefault(name, value)
             state.update(history=state.get("history", []), finished=state.get("finished", []), starts={})
 
-    def verdict(self) -> Verdict | None:
+    def result(self) -> Result | None:
         with locked(self._lock):  # taking the lock makes NFS drop what it has cached
             state = read(self._spec.run_dir)
         if self._is_closed(state):
             texts = state.get("reason", ""), state.get("last_output", ""), tuple(state.get("warnings", ()))
-            return Verdict(state["status"] == "succeeded", *texts)
-        lead = self._spec.gang[0]
-        return Verdict(True, f"{lead} finished", "") if lead in state.get("finished", []) else None
+            return Result(state["status"] == "succeeded", *texts)
+        lead = self._spec.lead
+        return Result(True, f"{lead} finished", "") if lead in state.get("finished", []) else None
 
     def age(self) -> float:
         """Seconds since this submission's first launcher started."""
@@ -130,16 +125,16 @@ class Record:
             state["connected"] = True
 
     def warn(self, warning: str) -> None:
-        with self._editing(after_verdict=True) as state:
+        with self._editing(after_result=True) as state:
             state["warnings"] = list(dict.fromkeys([*state.get("warnings", ()), warning]))[:_WARNINGS]
 
     def has_started(self) -> bool:
-        return self._spec.gang[0] in read(self._spec.run_dir)["starts"]
+        return self._spec.lead in read(self._spec.run_dir)["starts"]
 
     def begin_attempt(self) -> int:
         with self._editing() as state:
             # Independent workers each count their own starts, and the run counts the most.
-            starts, lead = state["starts"], self._spec.gang[0]
+            starts, lead = state["starts"], self._spec.lead
             most = max(starts.values(), default=0)
             starts[lead] = starts.get(lead, 0) + 1
             state["attempts"] += starts[lead] > most
@@ -157,9 +152,9 @@ class Record:
     def succeed(self, output: str) -> None:
         spec = self._spec
         with self._editing() as state:
-            reason = f"{spec.gang[0]} finished"
-            if spec.strategy == "independent":
-                state["finished"] = sorted({*state["finished"], spec.gang[0]})
+            reason = f"{spec.lead} finished"
+            if not spec.strategy.runs_together:
+                state["finished"] = sorted({*state["finished"], spec.lead})
                 if any(f"worker-{number}" not in state["finished"] for number in range(spec.workers)):
                     return
                 reason = "every worker finished"

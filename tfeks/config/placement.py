@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ..catalog.instances import Instance, instances
 from . import limits
-from .models import Cluster, Training
+from .platform import PlatformInfo
+from .run import Training
 
 # A node bills while it boots and drains, and for the 10 idle minutes that cluster-autoscaler waits.
 IDLE_SECONDS = 15 * 60
@@ -16,11 +17,11 @@ _ADDON_MILLICORES, _ADDON_MIB = 700, 2048
 
 
 @dataclass(frozen=True)
-class Plan:
+class Placement:
     """None stands for what the catalog does not know."""
 
     group: str  # "gpu", "system" or "existing"
-    pods_per_node: int | None
+    pods_per_node: int | None  # of the GPU group
     nodes: int | None  # of the GPU group, at once, for all trials
     usd_per_node_hour: float | None  # the dearest of the group's types, on demand
     queued: bool  # single-pod trials, which may wait for each other
@@ -46,23 +47,18 @@ def pods_per_node(training: Training, instance: Instance, millicores: int = 0, m
     return max(min(bounds), 0)
 
 
-def gpu_group_pods_per_node(cluster: Cluster, training: Training) -> int | None:
-    shapes = [instances().get(name) for name in cluster.gpu_nodes.instance_types]
-    return min((pods_per_node(training, shape) for shape in shapes if shape), default=None)
-
-
-def plan(cluster: Cluster, training: Training) -> Plan:
+def place(training: Training, platform: PlatformInfo) -> Placement:
     queued = bool(training.sweep) and training.worker.replicas == 1
-    group = _group(cluster, training)
-    per_node = nodes = price = None
+    group = _group(platform, training)
+    shapes = [instances().get(name) for name in platform.gpu_nodes.instance_types]
+    per_node = min((pods_per_node(training, shape) for shape in shapes if shape), default=None)
+    nodes = price = None
     if group == "gpu":
-        per_node = gpu_group_pods_per_node(cluster, training)
-        shapes = [instances().get(name) for name in cluster.gpu_nodes.instance_types]
         prices = [shape.usd_per_hour for shape in shapes if shape and shape.usd_per_hour]
         price = max(prices) if len(prices) == len(shapes) else None
         if per_node:
             pods = training.trials * training.worker.replicas
-            nodes = min(math.ceil(pods / per_node), cluster.gpu_nodes.max_size)
+            nodes = min(math.ceil(pods / per_node), platform.gpu_nodes.max_size)
     elif group == "system":
         nodes = 0
 
@@ -75,16 +71,16 @@ def plan(cluster: Cluster, training: Training) -> Plan:
     if training.budget_usd and price and nodes:
         budget = math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS
         deadline = min(deadline, budget)
-    return Plan(group, per_node, nodes, price, queued, budget, deadline)
+    return Placement(group, per_node, nodes, price, queued, budget, deadline)
 
 
-def _group(cluster: Cluster, training: Training) -> str:
-    if cluster.existing:
+def _group(platform: PlatformInfo, training: Training) -> str:
+    if platform.existing:
         return "existing"
-    gpu, system = (instances().get(nodes.instance_type) for nodes in (cluster.gpu_nodes, cluster.system_nodes))
+    gpu, system = (instances().get(nodes.instance_type) for nodes in (platform.gpu_nodes, platform.system_nodes))
     if training.worker.gpus or not (gpu and gpu.gpus and system):
         return "gpu"
     # CPU-only pods stay off GPU nodes when the nodes that bill anyway can hold a whole run.
-    room = cluster.system_nodes.count * pods_per_node(training, system, _ADDON_MILLICORES, _ADDON_MIB)
+    room = platform.system_nodes.count * pods_per_node(training, system, _ADDON_MILLICORES, _ADDON_MIB)
     needed = training.worker.replicas * (training.trials if training.worker.replicas > 1 else 1)
     return "system" if room >= needed else "gpu"

@@ -6,19 +6,19 @@ from typing import Any
 
 from ..catalog import versions
 from ..catalog.instances import instances
-from . import capacity, script_advice
+from . import script_warnings
 from .models import Config
 from .problems import Problem, nearest
 
 _BLACKWELL = ("B200", "RTX PRO Server 6000")
 
 
-def warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
+def find_warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
     if not config.cluster.existing:
         yield from _cluster(config)
     if config.training.enabled:
         yield from _training(config)
-    yield from script_advice.warnings(config, raw)
+    yield from script_warnings.warnings(config, raw)
 
 
 def _cluster(config: Config) -> Iterator[Problem]:
@@ -47,7 +47,7 @@ def _cluster(config: Config) -> Iterator[Problem]:
 def _training(config: Config) -> Iterator[Problem]:
     training = config.training
     gpus, command = training.worker.gpus, training.worker.command or training.command
-    on_gpu_group = capacity.plan(config.cluster, training).group == "gpu"
+    on_gpu_group = config.run.placement.group == "gpu"
     shape = instances().get(config.cluster.gpu_nodes.instance_type) if on_gpu_group else None
     if shape and shape.gpus and not gpus:
         yield Problem(
@@ -64,7 +64,12 @@ def _training(config: Config) -> Iterator[Problem]:
             f"{training.image} is not known to see a GPU: only the -gpu tags can, and from 2.18 on they ship "
             f"the wrong cuDNN. Use {versions.TENSORFLOW_IMAGE}.",
         )
-    if training.strategy == "pytorch" and gpus > 1 and not re.search(r"torchrun|torch\.distributed", str(command)):
+    if (
+        "torch" in training.rules.frameworks
+        and training.rules.runs_together
+        and gpus > 1
+        and not re.search(r"torchrun|torch\.distributed", str(command))
+    ):
         yield Problem("training.command", f"starts one process for {gpus} GPUs. Use [torchrun, train.py].")
     if training.budget_usd and training.wait and training.trials > 4:  # Pulumi's default on one core
         yield Problem(

@@ -1,0 +1,3 @@
+from tfeks.cli.main import main
+
+main()

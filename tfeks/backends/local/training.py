@@ -1,0 +1,83 @@
+"""Trains a stack's runs on this machine, with the Job's own commands and files."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from ...agent import runfile
+from ...agent.launch import COORDINATOR
+from ...config import Config
+from ...errors import Failure, UsageError
+from ...manifests import run_objects
+from ..base import OnProgress, Progress
+from . import environment, machine, pods
+from .backend import claim
+from .job import LocalJob
+
+
+def host(
+    config: Config, data: Path, python: Path | None, datasets: Mapping[str, Path], progress: OnProgress
+) -> pods.Host:
+    """What this machine offers in place of the cluster. Without `python`, an environment like the image's is built."""
+    training = config.training
+    if not training.enabled:
+        raise UsageError("training.enabled is false, so there is nothing to run.")
+    folders, secrets = _datasets(config, data, datasets), _secrets(config)
+    needed = training.worker.replicas * training.worker.gpus
+    gpus = machine.gpus() if needed else []
+    if len(gpus) < needed:
+        progress(
+            Progress(f"The workers ask for {needed} GPU(s) and this machine has {len(gpus)}, so they train on the CPU.")
+        )
+        gpus = []
+    python = python or environment.built(training, cuda=bool(gpus), progress=progress)
+    return pods.Host(python, data, folders, secrets, gpus, config.root)
+
+
+def _datasets(config: Config, data: Path, given: Mapping[str, Path]) -> dict[str, Path]:
+    for name in given.keys() - config.storage.datasets.keys():
+        raise UsageError(f"--dataset {name}: use NAME=DIR, with a NAME from storage.datasets.")
+    folders = {name: given.get(name, data / "datasets" / name) for name in config.storage.datasets}
+    for name, folder in folders.items():
+        if not folder.is_dir():
+            raise UsageError(f"storage.datasets.{name}: {folder} is not a folder. Pass --dataset {name}=DIR.")
+    return folders
+
+
+def _secrets(config: Config) -> dict[str, str]:
+    for name in sorted(config.encrypted - os.environ.keys()):
+        raise UsageError(
+            f"training.secretEnv.{name} is encrypted, so tfeks cannot see it. Give it in the environment: "
+            f'export {name}="$(pulumi config get --path training.secretEnv.{name})"'
+        )
+    given = config.training.secret_env
+    return {name: os.environ[name] if name in config.encrypted else given[name].get_secret_value() for name in given}
+
+
+def train(
+    config: Config, host: pods.Host, progress: OnProgress, output: Callable[[bytes], object]
+) -> Iterator[tuple[str, str | None]]:
+    """One run after another. Yields each id with why it failed: a reason on one line, then the last output."""
+    files, runs = run_objects(config.run)
+    for objects in runs:
+        run, failure = objects.run, None
+        with claim(host.data, run.id), ExitStack() as cleanup:
+            if _has_succeeded(host.data / "runs" / run.id):
+                progress(Progress(f"{run.id} has already succeeded, so it does not train again."))
+            else:
+                swept = "".join(f", {name}={value}" for name, value in run.trial.items())
+                progress(Progress(f"Starting {run.id}{swept}: {', '.join(config.training.tasks)}"))
+                root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tfeks-")))
+                ports = machine.reserve_ports([COORDINATOR, *config.training.tasks], cleanup)
+                containers = pods.containers(objects.job, [*files, *objects.supporting], host, ports, root)
+                failure = LocalJob(objects.job, containers, output).run()
+        yield run.id, failure
+
+
+def _has_succeeded(run_dir: Path) -> bool:
+    try:
+        return runfile.read(run_dir).get("status") == "succeeded"
+    except runfile.Unreadable as error:
+        raise Failure(f"{run_dir}/{error}.") from None

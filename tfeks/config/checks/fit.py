@@ -1,0 +1,102 @@
+"""Refusals of a run that does not fit its platform's nodes, or its budget."""
+
+import math
+from collections.abc import Iterator
+
+from ...catalog.instances import instances
+from ...text import count
+from .. import placement
+from ..models import RunSpec
+from ..problems import Problem
+from ..values import format_duration, format_millicores, format_size
+from . import Checks
+
+checks = Checks[RunSpec]()
+_FIT = (
+    *("cluster.gpuNodes", "cluster.systemNodes", "cluster.existing"),
+    *("training.enabled", "training.strategy", "training.sweep"),
+    *("training.worker.replicas", "training.worker.gpus", "training.worker.resources.requests"),
+    "training.parameterServer.resources.requests",
+)
+
+
+@checks.reads(*_FIT)
+def _pods_fit_a_node(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    if not training.enabled or run.placement.group != "gpu":
+        return
+    gpus, (cpu, memory) = training.worker.gpus, placement.pod_requests(training)
+    with_sidecar = " with its parameter-server sidecar" if training.servers else ""
+    for shape in filter(None, map(instances().get, run.platform.gpu_nodes.instance_types)):
+        if gpus > shape.gpus:
+            family = shape.name.partition(".")[0] + "."
+            larger = [other for other in instances().values() if other.gpus >= gpus]
+            best = min(
+                larger,
+                key=lambda i: (not i.name.startswith(family), i.usd_per_hour or math.inf),
+                default=None,
+            )
+            fix = f"Use {best.name}, or set" if best else "Set"
+            yield Problem(
+                "training.worker.gpus",
+                f"{gpus}, but {shape.name} has {count(shape.gpus, 'GPU')}. {fix} gpus to {shape.gpus}.",
+            )
+        for name, asked, free, spell in (
+            ("cpu", cpu, shape.free_millicores, format_millicores),
+            ("memory", memory, shape.free_mib * 2**20, format_size),
+        ):
+            if asked > free:
+                yield Problem(
+                    f"training.worker.resources.requests.{name}",
+                    f"a pod{with_sidecar} requests {spell(asked)}, but {shape.name} has about {spell(free)} "
+                    "allocatable. Request less, or use a larger instance type.",
+                )
+
+
+@checks.reads(*_FIT)
+def _runs_fit_the_group(run: RunSpec) -> Iterator[Problem]:
+    training, nodes = run.training, run.platform.gpu_nodes
+    group = run.placement.group
+    per_node = run.placement.pods_per_node
+    workers, pods = training.worker.replicas, training.worker.replicas * training.trials
+    shares_gpus = training.trials > 1 and workers > 1
+    if group == "existing" and shares_gpus and training.worker.gpus:
+        per_node = per_node or 0  # cluster.gpuNodes is all that is known of that cluster's size
+    elif group != "gpu" or not training.enabled or per_node == 0:
+        return
+    elif per_node is None:
+        per_node = 8 // max(training.worker.gpus, 1) or 1  # no instance has more than 8 GPUs
+    held = per_node * nodes.max_size
+    holds = f"cluster.gpuNodes (maxSize {nodes.max_size} of {nodes.instance_type}) holds {held}"
+    if group == "gpu" and workers > held:
+        yield Problem(
+            "training.worker.replicas",
+            f"{workers}, but {holds}. Raise maxSize to {math.ceil(workers / per_node)}, or use fewer workers.",
+        )
+    elif shares_gpus and pods > held:
+        fix = "Describe your cluster's GPU nodes there" if group == "existing" else "Raise maxSize"
+        yield Problem(
+            "training.sweep",
+            f"{training.trials} trials of {workers} workers need {pods} pods at once, but {holds}, so trials "
+            f"could each hold some GPUs and wait forever. {fix}, drop values, or set worker.replicas to 1.",
+        )
+
+
+@checks.reads(*_FIT, "training.budgetUsd")
+def _budget(run: RunSpec) -> Iterator[Problem]:
+    training, key = run.training, "training.budgetUsd"
+    if training.budget_usd is None or not training.enabled:
+        return
+    plan = run.placement
+    if plan.group != "system" and plan.usd_per_node_hour is None:
+        types = " or ".join(run.platform.gpu_nodes.instance_types)
+        what = "an existing cluster's nodes" if plan.group == "existing" else types
+        yield Problem(key, f"{training.budget_usd:g}, but there is no price for {what}. Use timeouts.total instead.")
+    elif plan.budget_seconds is not None and plan.budget_seconds < placement.STARTUP_SECONDS:
+        seconds = placement.STARTUP_SECONDS + placement.IDLE_SECONDS
+        least = math.ceil((plan.nodes or 0) * (plan.usd_per_node_hour or 0) * seconds / 36) / 100
+        yield Problem(
+            key,
+            f"{training.budget_usd:g} cannot cover start-up: starting and releasing "
+            f"{count(plan.nodes or 0, 'node')} takes {format_duration(seconds)}. Use more than {least:.2f}.",
+        )

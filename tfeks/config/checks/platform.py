@@ -1,0 +1,79 @@
+"""Refusals of a platform."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...catalog.instances import instances
+from ...text import count
+from ..models import Config
+from ..problems import Problem, show
+from . import Checks
+
+checks = Checks[Config]()
+
+
+@checks.reads("cluster.gpuNodes", "aws:region")
+def _node_group(config: Config) -> Iterator[Problem]:
+    nodes, key = config.cluster.gpu_nodes, "cluster.gpuNodes"
+    if nodes.min_size > nodes.max_size:
+        yield Problem(f"{key}.minSize", f"{nodes.min_size}, but maxSize is {nodes.max_size}. Lower it.")
+    if nodes.zone and config.region and nodes.zone[:-1] != config.region:
+        yield Problem(f"{key}.zone", f"{nodes.zone} is not in {config.region}. Use one of that region's zones.")
+    if nodes.extra_instance_types and not nodes.spot:
+        yield Problem(f"{key}.extraInstanceTypes", "is only for Spot nodes. Set spot to true, or remove it.")
+    first = instances().get(nodes.instance_type)
+    for name in nodes.extra_instance_types:
+        other = instances().get(name)
+        if first and other and other.gpus != first.gpus:
+            yield Problem(
+                f"{key}.extraInstanceTypes",
+                f"{name} has {count(other.gpus, 'GPU')}, but {first.name} has {first.gpus}. "
+                "Use types with the same number of GPUs.",
+            )
+
+
+@checks.reads("cluster.systemNodes", "cluster.existing")
+def _system_nodes(config: Config) -> Iterator[Problem]:
+    nodes = config.cluster.system_nodes
+    shape = instances().get(nodes.instance_type)
+    if shape and not config.cluster.existing and shape.free_pods * nodes.count < 8:
+        yield Problem(
+            "cluster.systemNodes.instanceType",
+            f"{shape.name} holds too few pods for the add-ons. Use t3.large, or raise count.",
+        )
+
+
+@checks.reads("cluster.existing")
+def _keys_match_the_kind_of_cluster(config: Config) -> Iterator[Problem]:
+    storage = config.storage
+    given: dict[str, Any]
+    if config.cluster.existing:
+        fix = "needs AWS resources, and cluster.existing makes none. Remove one of the two."
+        given = {
+            "storage.fileSystemId": storage.file_system_id,
+            "storage.datasets": storage.datasets,
+            "ci.githubRepository": config.ci.github_repository,
+        }
+    else:
+        fix = "is only for cluster.existing; the cluster that tfeks makes uses EFS. Remove it."
+        given = {
+            "storage.storageClass": storage.storage_class,
+            "storage.claimName": storage.claim_name,
+            "storage.accessMode": storage.access_mode == "ReadWriteOnce" and storage.access_mode,
+        }
+    yield from (Problem(key, f"{show(value)} {fix}") for key, value in given.items() if value)
+
+
+@checks.reads("storage", "tensorboard", "training.worker.gpus", "cluster.namespace")
+def _volume(config: Config) -> Iterator[Problem]:
+    storage = config.storage
+    if storage.claim_name and storage.storage_class:
+        yield Problem("storage.storageClass", "cannot apply to the claim that claimName names. Remove one.")
+    if storage.access_mode == "ReadWriteOnce" and config.tensorboard.enabled and config.training.worker.gpus:
+        yield Problem(
+            "tensorboard.enabled",
+            "true, but TensorBoard would hold the ReadWriteOnce volume on a node that may have no GPU. "
+            "Use a ReadWriteMany volume, or turn TensorBoard off.",
+        )
+    if config.cluster.namespace.startswith("kube-"):
+        yield Problem("cluster.namespace", f"{config.cluster.namespace} is reserved. Drop the kube- prefix.")

@@ -1,0 +1,129 @@
+"""Refusals of a run, whatever its platform."""
+
+import json
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from ...catalog import versions
+from .. import commands, limits, requirements
+from ..models import RunSpec
+from ..problems import Problem, show
+from ..values import format_millicores, format_size
+from . import Checks
+
+checks = Checks[RunSpec]()
+
+
+@checks.reads("training.worker.resources", "training.parameterServer", "training.strategy")
+def _requests_within_limits(run: RunSpec) -> Iterator[Problem]:
+    for role, resources in run.training.containers.items():
+        for name, spell in (("cpu", format_millicores), ("memory", format_size)):
+            request, limit = getattr(resources.requests, name), getattr(resources.limits, name)
+            if request > limit:
+                yield Problem(
+                    f"training.{role}.resources.requests.{name}",
+                    f"{spell(request)}, but the limit is {spell(limit)}. Raise limits.{name}, or lower the request.",
+                )
+
+
+@checks.reads("training.worker.replicas", "training.parameterServer.replicas", "training.strategy")
+def _servers(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    if training.rules.has_servers and not 1 <= training.servers <= training.worker.replicas:
+        yield Problem(
+            "training.parameterServer.replicas",
+            f"{training.servers}, but the parameter-server strategy needs from 1 to "
+            f"{training.worker.replicas}: each runs beside a worker. Change it, or worker.replicas.",
+        )
+
+
+@checks.reads("training.name", "training.worker.replicas")
+def _pod_names(run: RunSpec) -> Iterator[Problem]:
+    name = run.training.name
+    longest = 63 - len(f"-1a2b3c4d-{run.training.worker.replicas - 1}-abcde")
+    if len(name) > longest:
+        yield Problem(
+            "training.name",
+            f"{show(name)} has {len(name)} characters, but its pod names leave room for {longest}. Shorten it.",
+        )
+
+
+@checks.reads("training.tolerations")
+def _tolerations(run: RunSpec) -> Iterator[Problem]:
+    for index, toleration in enumerate(run.training.tolerations):
+        key = f"training.tolerations[{index}]"
+        if toleration.operator == "Exists" and toleration.value:
+            yield Problem(key, "has a value, which the operator Exists ignores. Remove it, or use Equal.")
+        if toleration.operator == "Equal" and not toleration.key:
+            yield Problem(key, "has no key. Give one, or use the operator Exists.")
+        if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
+            yield Problem(key, "has tolerationSeconds, which needs the effect NoExecute.")
+
+
+@checks.reads("training.env", "training.secretEnv", "training.hyperparameters", "training.sweep")
+def _script_inputs(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    for name in sorted(training.env.keys() & training.secret_env.keys()):
+        yield Problem(f"training.env.{name}", "is also in secretEnv. Remove one.")
+    for name, options in training.sweep.items():
+        if len({json.dumps(option) for option in options}) < len(options):
+            yield Problem(f"training.sweep.{name}", f"{show(options)} has a value twice. Remove the repeat.")
+    if training.trials > limits.TRIALS:
+        yield Problem(
+            "training.sweep",
+            f"{training.trials} combinations, but the limit is {limits.TRIALS}. Drop values.",
+        )
+    parts = {
+        "hyperparameters": training.hyperparameters,
+        "sweep": training.sweep,
+        "env": training.env,
+        "command": training.role_commands,
+        "setup": training.setup,
+        "requirements": (run.requirements, run.constraints),
+    }
+    sizes = {key: len(json.dumps(value)) for key, value in parts.items()}
+    if training.hyperparameter_flags:
+        sizes["hyperparameters"] += 3 * (sizes["hyperparameters"] + sizes["sweep"])  # once more for each role
+    if sum(sizes.values()) > limits.SETTINGS_BYTES:
+        yield Problem(
+            f"training.{max(sizes, key=lambda key: sizes[key])}",
+            f"makes the run's settings larger than {limits.SETTINGS_BYTES >> 10} KiB. Move data into `source`.",
+        )
+
+
+@checks.reads("training.command", "training.shell", "training.strategy", "training.worker", "training.parameterServer")
+def _commands(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    keys = {training.worker.command: "worker.", training.parameter_server.command: "parameterServer."}
+    has_flags = training.hyperparameter_flags and (training.hyperparameters or training.sweep)
+    for command in dict.fromkeys(training.role_commands.values()):
+        key = f"training.{keys.get(command, '')}command"
+        try:
+            commands.with_flags(command, ["--flag"] if has_flags else [])
+        except ValueError as error:
+            yield Problem(key, f"{show(command)} {error}")
+        for name, reason in training.rules.refusals(command, training.worker.replicas, training.env):
+            yield Problem(key if name == "command" else f"training.{name}", reason)
+
+
+@checks.reads("training.requirements", "training.strategy", "training.worker.gpus", "training.env")
+def _keras_reduces_gradients(run: RunSpec) -> Iterator[Problem]:
+    allowed = requirements.specifier((*run.requirements, *run.constraints), "keras")
+    named = [each.version.removesuffix(".*") for each in allowed if each.operator != "==="]
+    versions_allowed = map(
+        Version, allowed.filter([*named, "3.4.1", versions.FIRST_SOUND_KERAS, versions.KERAS, "3.99"])
+    )
+    newest = max(versions_allowed, default=None)
+    legacy = run.training.env.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
+    if (
+        run.training.rules.reduces_keras_gradients(run.training.worker.gpus)
+        and not legacy
+        and newest
+        and Version("3") <= newest < Version(versions.FIRST_SOUND_KERAS)
+    ):
+        yield Problem(
+            "training.requirements",
+            f"keras{allowed} does not combine the workers' gradients, so each would train a model of its own. "
+            f"Use keras=={versions.KERAS}.",
+        )

@@ -1,0 +1,118 @@
+"""The platform: what lives for months. docs/configuration.md is generated from these models."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ..catalog import versions
+from . import fields as f
+from . import values
+from .fields import Section, between, key, one_of
+
+
+class GpuNodes(Section):
+    instance_type: f.InstanceType = key("g4dn.xlarge", "Instance type of the training nodes.")
+    extra_instance_types: Annotated[tuple[f.InstanceType, ...], f.OneOrMore] = key(
+        [], "With `spot`: further types with as many GPUs, for when the first is sold out."
+    )
+    min_size: Annotated[int, between(0, 450)] = key(0, "Nodes that stay, and bill, when nothing runs.")
+    max_size: Annotated[int, between(1, 450)] = key(4, "Most nodes at once.")
+    spot: f.Flag = key(False, "Use Spot instances. A reclaimed node costs no retry.")
+    disk_gib: Annotated[int, between(20, 16384)] = key(100, "Root disk of each node.")
+    zone: f.Zone | None = key(None, "Zone of the training nodes. Unset: one that offers the type.")
+
+    @property
+    def instance_types(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.instance_type, *self.extra_instance_types)))
+
+
+class SystemNodes(Section):
+    instance_type: f.InstanceType = key("t3.large", "Instance type of the CPU nodes that run the add-ons.")
+    count: Annotated[int, between(1, 450)] = key(1, "Number of CPU nodes.")
+
+
+class Existing(Section):
+    context: f.Text = Field(description="The kubeconfig context of the cluster.")
+    kubeconfig: f.Text | None = key(None, "Path of the kubeconfig. Unset: `KUBECONFIG` or `~/.kube/config`.")
+
+
+class Cluster(Section):
+    version: Annotated[str, one_of(*versions.KUBERNETES), BeforeValidator(values.kubernetes_version)] = key(
+        versions.DEFAULT_KUBERNETES, f"Kubernetes version: {', '.join(versions.KUBERNETES)}."
+    )
+    gpu_nodes: GpuNodes = key({}, "")
+    system_nodes: SystemNodes = key({}, "")
+    admins: Annotated[tuple[f.Principal, ...], f.OneOrMore] = key(
+        [], "ARNs of more IAM roles and users with cluster admin."
+    )
+    api_access_cidrs: Annotated[tuple[f.Cidr, ...], f.OneOrMore, Field(min_length=1, max_length=40)] | None = key(
+        None, "IPv4 ranges that may reach the API endpoint. Unset: any."
+    )
+    existing: Existing | None = key(None, "Run on this cluster and make no AWS resource.")
+    namespace: f.Label = key("training", "Namespace of the runs.")
+
+
+class Storage(Section):
+    size: f.Bytes = key("100Gi", "Size of the claim. EFS ignores it and grows as needed.")
+    on_destroy: Annotated[Literal["retain", "delete"], one_of("retain", "delete")] = key(
+        "retain", "`retain` or `delete`: what `pulumi destroy` does with the results."
+    )
+    file_system_id: f.FileSystemId | None = key(None, "Use this retained EFS file system.")
+    storage_class: f.ObjectName | None = key(None, "Existing cluster: class of the claim. Unset: the default.")
+    access_mode: Annotated[str, one_of("ReadWriteMany", "ReadWriteOnce")] = key(
+        "ReadWriteMany", "Existing cluster: `ReadWriteOnce` keeps all pods on one node."
+    )
+    claim_name: f.ObjectName | None = key(None, "Existing cluster: use this claim, and its namespace as it is.")
+    datasets: dict[f.DatasetName, f.S3Prefix] = key({}, "`NAME: s3://bucket/prefix`, read-only at `/datasets/NAME`.")
+
+
+class Ingress(Section):
+    host: f.ObjectName = Field(description="The host name to serve.")
+    class_name: f.ObjectName | None = key(None, "The IngressClass of your ingress controller.")
+    tls_secret: f.ObjectName | None = key(None, "Name of the Secret with the certificate.")
+    annotations: dict[f.LabelKey, f.Text] = key({}, "For the controller, such as its authentication.")
+
+
+class Tensorboard(Section):
+    enabled: f.Flag = key(False, "Run TensorBoard over all runs, on the CPU nodes.")
+    image: f.Image | None = key(
+        None, f"Unset: `{versions.TENSORBOARD_IMAGE}`, or `training.image` on an existing cluster."
+    )
+    ingress: Ingress | None = key(None, "Publish TensorBoard, which has no login of its own.")
+
+
+class Ci(Section):
+    github_repository: f.Repository | None = key(None, "`owner/name`: makes the role for previews.")
+    oidc_provider_arn: f.OidcProvider | None = key(None, "The account's GitHub OIDC provider, if it has one.")
+
+
+@dataclass(frozen=True)
+class PlatformSpec:
+    region: str | None
+    cluster: Cluster
+    storage: Storage
+    tensorboard: Tensorboard
+    ci: Ci
+
+
+class HelperPods(Section):
+    """For TensorBoard and the transfer pod. An existing cluster may serve no other image than the training one."""
+
+    image: str | None = None
+    image_pull_secrets: tuple[str, ...] = ()
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    tolerations: tuple[dict[str, Any], ...] = ()
+
+
+class PlatformInfo(Section):
+    """What a run needs to know of its cluster. It holds nothing secret."""
+
+    namespace: str
+    claim: str
+    single_node: bool  # the claim is ReadWriteOnce
+    datasets: dict[str, str]
+    existing: bool  # the stack did not make the cluster, so its nodes are unknown
+    gpu_nodes: GpuNodes
+    system_nodes: SystemNodes
+    helpers: HelperPods

@@ -1,0 +1,191 @@
+"""The keys of a run, which lives for hours. docs/configuration.md is generated from these models."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ..strategies import STRATEGIES, Strategy
+from . import commands, limits, values
+from . import fields as f
+from .fields import Section, between, key, one_of
+
+
+def _path_or_false(value: object) -> str | bool | None:
+    if value is None:
+        return None
+    if value is True:
+        raise ValueError("is neither a folder nor false.")
+    return False if str(value).lower() == "false" else values.text(value)
+
+
+def _lines_or_path(value: object) -> str | tuple[str, ...]:
+    return tuple(map(values.text, value)) if isinstance(value, list | tuple) else values.text(value)
+
+
+def _flag_style(value: object) -> bool | str:
+    try:
+        return values.boolean(value)
+    except ValueError:
+        return values.one_of("argparse", "hydra", "true", "false")(value)
+
+
+class WorkerRequests(Section):
+    cpu: f.Millicores = key(2, "CPU that a worker reserves. In pod 0 the chief shares it.")
+    memory: f.Bytes = key("8Gi", "Memory that a worker reserves. In pod 0 the chief shares it.")
+
+
+class WorkerLimits(Section):
+    cpu: f.Millicores = key(3, "Past this a worker is throttled.")
+    memory: f.Bytes = key("8Gi", "Past this a worker is killed.")
+
+
+class ServerRequests(Section):
+    cpu: f.Millicores = key("500m", "CPU that the sidecar reserves, in every pod.")
+    memory: f.Bytes = key("2Gi", "Memory that the sidecar reserves, in every pod.")
+
+
+class ServerLimits(Section):
+    cpu: f.Millicores = key(1, "Past this a parameter server is throttled.")
+    memory: f.Bytes = key("2Gi", "Past this a parameter server is killed.")
+
+
+class WorkerResources(Section):
+    requests: WorkerRequests = key({}, "")
+    limits: WorkerLimits = key({}, "")
+
+
+class ServerResources(Section):
+    requests: ServerRequests = key({}, "")
+    limits: ServerLimits = key({}, "")
+
+
+class Worker(Section):
+    replicas: Annotated[int, between(1, limits.WORKERS)] = key(2, "Number of workers, one to a pod.")
+    gpus: Annotated[int, between(0, 64)] = key(1, "GPUs of each worker. 0: CPU only.")
+    resources: WorkerResources = key({}, "")
+    command: f.Command | None = key(None, "Overrides `training.command` for workers, but not for the chief.")
+
+
+class ParameterServer(Section):
+    replicas: Annotated[int, between(0, limits.WORKERS)] = key(1, "Number of servers, at most one to a worker.")
+    resources: ServerResources = key({}, "")
+    command: f.Command | None = key(None, "Overrides `training.command` for parameter servers.")
+
+
+class Toleration(Section):
+    key: f.LabelKey | None = None
+    operator: Annotated[str, one_of("Equal", "Exists")] = "Equal"
+    value: f.LabelValue | None = None
+    effect: Annotated[str, one_of("NoSchedule", "PreferNoSchedule", "NoExecute")] | None = None
+    toleration_seconds: Annotated[int, between(0, 2**31 - 1)] | None = None
+
+
+def _secret_name(value: Any) -> Any:
+    return value["name"] if isinstance(value, dict) and list(value) == ["name"] else value
+
+
+class Timeouts(Section):
+    start: f.Seconds = key("20m", "How long pods wait for a missing peer before the run fails.")
+    stall: f.Seconds = key("30m", "How long a run may show no progress before it is restarted.")
+    finish: f.Seconds = key("10m", "The longest that other workers may go on after the lead.")
+    total: f.Seconds = key("24h", "The longest that a run may take.")
+
+
+class Training(Section):
+    enabled: f.Flag = key(True, "`false`: the cluster and the volume only.")
+    name: f.RunName = key("digits", "The first part of the run id.")
+    strategy: Annotated[str, one_of(*STRATEGIES)] = key("parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`.")
+    given_image: f.Image | None = Field(
+        default=None,
+        alias="image",
+        description=f"Needs `python3` 3.9 or later. Unset: `{STRATEGIES['keras'].default_image}`, "
+        f"or `{STRATEGIES['pytorch'].default_image}` under `pytorch`.",
+    )
+    source: Annotated[str | Literal[False] | None, BeforeValidator(_path_or_false)] = key(
+        None, "Folder with the code. Unset: the bundled example. `false`: the code is in the image."
+    )
+    command: f.Command = key(["python", "train.py"], "A list of words, or one string that is split into words.")
+    shell: f.Flag = key(False, "`true`: the commands are text for `sh -e`.")
+    setup: f.Text | None = key(None, "Text for `sh -e` that runs once, before any task, such as a download.")
+    requirements: Annotated[tuple[str, ...] | str, BeforeValidator(_lines_or_path)] = key(
+        [], "A list of pip requirements, or the path of a requirements file."
+    )
+    hyperparameters: dict[f.Text, f.Hyperparameter] = key({}, "Scalars, lists and maps for the script.")
+    hyperparameter_flags: Annotated[bool | str, BeforeValidator(_flag_style)] = key(
+        False, "Also append them to the command: `argparse`, `hydra`, or `true` for plain `--name=value`."
+    )
+    env: dict[f.EnvName, f.Text] = key({}, "Environment variables.")
+    secret_env: dict[f.EnvName, f.Secret] = key({}, "Environment variables from Pulumi secrets.")
+    worker: Worker = key({}, "")
+    parameter_server: ParameterServer = key({}, "")
+    node_selector: dict[f.LabelKey, f.LabelValue] = key({}, "Existing cluster: labels that nodes must have.")
+    tolerations: tuple[Toleration, ...] = key([], "More Kubernetes tolerations.")
+    image_pull_secrets: Annotated[tuple[Annotated[f.ObjectName, BeforeValidator(_secret_name)], ...], f.OneOrMore] = (
+        key([], "Names of Secrets in the namespace.")
+    )
+    backoff_limit: Annotated[int, between(0, 100)] = key(4, "Retries after a script's own failure or a stall.")
+    restart_policy: Annotated[str, one_of("Never", "OnFailure")] = key(
+        "Never", "`Never` or `OnFailure`. Only `Never` keeps evictions from counting as failures."
+    )
+    success_policy: Annotated[str, one_of("Lead", "AllWorkers")] = key(
+        "Lead", "`AllWorkers`: a worker that does not exit 0 after the lead is a failure, and not only a warning."
+    )
+    timeouts: Timeouts = key({}, "")
+    wait: f.Flag = key(False, "`pulumi up` waits for the run, and fails if it fails.")
+    resume_from: f.RunId | None = key(None, "Start from a copy of that run's checkpoints.")
+    sweep: dict[f.Text, Annotated[tuple[f.Hyperparameter, ...], Field(min_length=1)]] = key(
+        {}, "`NAME: [values]`: one run for each combination."
+    )
+    budget_usd: f.Dollars | None = key(None, "Cap on the cost of the training nodes, all trials together.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _commands_for_the_shell(cls, data: Any) -> Any:
+        def wrapped(section: Any) -> Any:
+            command = section.get("command") if isinstance(section, dict) else None
+            return (
+                {**section, "command": commands.in_shell(command)} if command and isinstance(command, str) else section
+            )
+
+        if not isinstance(data, dict) or str(data.get("shell")).strip().lower() not in values.TRUE:
+            return data
+        return wrapped(data) | {key: wrapped(data[key]) for key in ("worker", "parameterServer") if key in data}
+
+    @property
+    def role_commands(self) -> dict[str, tuple[str, ...]]:
+        """Without the hyperparameter flags."""
+        own = {"worker": self.worker.command}
+        if self.servers:
+            own |= {"chief": None, "ps": self.parameter_server.command}
+        return {role: command or self.command for role, command in own.items()}
+
+    @property
+    def rules(self) -> Strategy:
+        return STRATEGIES[self.strategy]
+
+    @property
+    def image(self) -> str:
+        return self.given_image or self.rules.default_image
+
+    @property
+    def servers(self) -> int:
+        return self.parameter_server.replicas if self.rules.has_servers else 0
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.rules.tasks(self.worker.replicas, self.servers)
+
+    @property
+    def plain_tolerations(self) -> list[dict[str, Any]]:
+        return [item.model_dump(by_alias=True, exclude_none=True) for item in self.tolerations]
+
+    @property
+    def containers(self) -> dict[str, WorkerResources | ServerResources]:
+        """The resources of each container of a pod, by the key that sets them."""
+        server = {"parameterServer": self.parameter_server.resources} if self.servers else {}
+        return {"worker": self.worker.resources, **server}
+
+    @property
+    def trials(self) -> int:
+        return math.prod(map(len, self.sweep.values())) if self.enabled else 0

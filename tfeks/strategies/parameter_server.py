@@ -1,0 +1,14 @@
+"""TensorFlow's ParameterServerStrategy: a chief hands out steps to workers, and servers hold the variables."""
+
+from .all_reduce import AllReduce
+
+
+class ParameterServer(AllReduce):
+    name = "parameter-server"
+    has_servers = True
+
+    def tasks(self, workers: int, servers: int) -> list[str]:
+        return ["chief-0", *super().tasks(workers, servers), *(f"ps-{number}" for number in range(servers))]
+
+    def reduces_keras_gradients(self, gpus: int) -> bool:
+        return gpus > 1  # only within a worker
