@@ -20,7 +20,7 @@ class Rehearsal:
     def __init__(self, folder: Path, python: Path, cleanup: ExitStack, gpus: int = 0, **training: Any) -> None:
         config = parse({"training": {"source": "src", **training}}, folder, "us-west-2")
         workload = build(config)
-        self.tasks = spec.all_tasks(config.training.worker.replicas, config.training.servers)
+        self.tasks = config.training.tasks
         self.ports = machine.reserve_ports([COORDINATOR, *self.tasks], cleanup)
         host = pods.Host(python, folder / "data", {}, {}, [str(number) for number in range(gpus)], folder)
         (folder / "pods").mkdir()

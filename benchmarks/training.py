@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from tests import environments
-from tfeks.agent.launch import COORDINATOR
 from tfeks.config.source import example
 
 from .launchers import Rehearsal
@@ -71,10 +70,10 @@ class Trainer:
         run, container = self._run, self._run.containers[0]
         cluster: dict[str, list[str]] = {}
         for task in run.tasks:
-            cluster.setdefault(spec.role(task), []).append(f"127.0.0.1:{run.ports[task]}")
+            cluster.setdefault(role(task), []).append(f"127.0.0.1:{run.ports[task]}")
         for task in run.tasks:
-            config = {"cluster": cluster, "task": {"type": spec.role(task), "index": spec.index(task)}}
-            own = {"TF_CONFIG": json.dumps(config), "TFEKS_ROLE": spec.role(task), "TFEKS_INDEX": str(spec.index(task))}
+            config = {"cluster": cluster, "task": {"type": role(task), "index": index(task)}}
+            own = {"TF_CONFIG": json.dumps(config), "TFEKS_ROLE": role(task), "TFEKS_INDEX": str(index(task))}
             process = subprocess.Popen(
                 [container.command[0], "train.py"],
                 cwd=source,

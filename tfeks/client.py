@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from .agent import layout
+from .agent.volume.copying import read_files, write_files
 from .backends import files
 from .backends.base import Backend, OnProgress, Progress
 from .backends.local.backend import LOCAL_DATA, LocalBackend
@@ -18,8 +20,6 @@ from .backends.status import ActiveRun, Ranking, RunStatus, rank, status_of
 from .config import stackfile
 from .config.problems import nearest
 from .errors import Failure, Unreachable, UsageError
-from .agent import layout
-from .agent.volume.copying import read_files, write_files
 from .text import count, line
 
 RESULTS = "results"

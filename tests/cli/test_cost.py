@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from tests.catalog import aws
 from tfeks.catalog.instances import prices
-from tfeks.errors import Failure
 from tfeks.cli.main import application
 from tfeks.doctor.account import Account
+from tfeks.errors import Failure
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from tfeks.cli.common import LOCAL_DATA
-from tfeks.errors import UsageError
 from tfeks.cli.main import application
 from tfeks.cli.report import age
+from tfeks.errors import UsageError
 
 
 @pytest.fixture

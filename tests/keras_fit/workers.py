@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support import REPOSITORY, RunDirectory, wait_for
 
-SITE = next(REPOSITORY.glob("*/*/site/tfeks_keras")).parent
+SITE = REPOSITORY / "tfeks/agent/site"
 SCRIPTS = Path(__file__).with_name("scripts")
 QUIET = {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
 

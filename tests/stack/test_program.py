@@ -10,7 +10,7 @@ import pytest
 
 from tests.engine.standins.values import decode, is_secret
 from tests.stack.mocks import MAIN, REGION, Cloud, run
-from tfeks import cost, workload
+from tfeks import cost, manifests
 from tfeks.config import from_pulumi
 
 EXISTING = {"tfeks:cluster": {"existing": {"context": "kind"}}}
@@ -33,7 +33,7 @@ def key(item: dict) -> tuple[str, str]:
 @pytest.mark.parametrize("values", [REGION, REGION | RICH | DATASETS, EXISTING | RICH], ids=["eks", "rich", "existing"])
 def test_the_objects_submitted_are_those_rendered(values):
     submitted = [each.inputs for each in run(values).objects() if "tfeks:index:Training$" in each.urn]
-    rendered = workload.build(from_pulumi(values, MAIN.parent)).objects
+    rendered = manifests.build(from_pulumi(values, MAIN.parent)).objects
     assert sorted(submitted, key=key) == sorted(rendered, key=key)
 
 
