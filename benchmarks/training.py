@@ -14,6 +14,7 @@ from typing import Any
 
 from tests import environments
 from tfeks.config.source import example
+from tfeks.strategies.base import index, role
 
 from .launchers import Rehearsal
 from .measure import Figures, interleave, report

@@ -85,7 +85,7 @@ def test_secret_reaches_the_script_and_nothing_else(local):
     local.env["TOKEN"] = "hunter2!"
     done = local.run()
     assert local.run_directory().record["last_output"] == "[secret] has 8 characters"
-    written = [path.read_text() for path in local.data.rglob("*") if path.is_file()]
+    written = [path.read_text(errors="replace") for path in local.data.rglob("*") if path.is_file()]
     assert not [text for text in (done.stdout, done.stderr, *written) if "hunter2" in text]
 
 

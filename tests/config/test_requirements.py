@@ -35,7 +35,7 @@ def test_included_files_are_found_beside_the_file_that_names_them(config, folder
     files = {"train.txt": "-r base.txt\nb\n--constraint=pins/all.txt", "base.txt": "a", "pins/all.txt": "-r x.txt"}
     files = {f"{folder}/{name}": text for name, text in (files | {"pins/x.txt": "a<2"}).items()}
     found = config(files | {"src/base.txt": "wrong"}, "requirements/train.txt")
-    assert (found.requirements, found.constraints) == (("a", "b"), ("a<2",))
+    assert (found.requirements, found.run.constraints) == (("a", "b"), ("a<2",))
 
 
 def test_include_that_pip_finds_in_the_pod_stays_a_line_so_the_run_keeps_its_id(config):
