@@ -1,9 +1,10 @@
 """Finds the subcommand and turns errors into one line and an exit status."""
 
-import importlib
 import os
 import signal
 import sys
+from importlib import import_module, metadata
+from typing import Annotated
 
 import typer
 
@@ -18,11 +19,24 @@ COMMANDS = (
 )
 
 
+def _tfeks(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Distributed TensorFlow on EKS GPUs, from one Pulumi stack."""
+    if version:
+        print("tfeks", metadata.version("tfeks"))
+        raise typer.Exit
+
+
 def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(help="Distributed TensorFlow on EKS GPUs, from one Pulumi stack.")(lambda: None)
+    app = typer.Typer(
+        callback=_tfeks,
+        invoke_without_command=True,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     for name in names:
-        app.command(name)(importlib.import_module(f"{__package__}.{name}").command)
+        app.command(name)(import_module(f"{__package__}.{name}").command)
     return app
 
 
