@@ -1,6 +1,7 @@
 """`strategy: keras` against the same scripts in one plain process."""
 
 import csv
+import shutil
 
 import pytest
 
@@ -75,3 +76,11 @@ def test_killed_in_each_of_two_fits_it_ends_as_an_undisturbed_process_does(tmp_p
     outputs, steps = call(python, "-c", SERVE, run.path / "model", run.path / "tensorboard").splitlines()
     assert list(map(float, outputs.split())) == close_to([plain["ones"]] * 2)
     assert list(map(int, steps.split())) == [line["step"] for line in run.metrics] == [*range(5, 31, 5), 34, 38, 42, 46]
+
+
+def test_run_that_starts_from_anothers_checkpoints_trains_the_epochs_that_it_adds(tmp_path):
+    python, script = environments.python("default"), SCRIPTS / "longer.py"
+    earlier = Attempt(tmp_path, python, script, 2, workers=1)
+    shutil.copytree(earlier.run.path / "checkpoints", tmp_path / "later/checkpoints")
+    (later,) = Attempt(tmp_path, python, script, 4, workers=1, run="later").results
+    assert later == {"data": earlier.results[0]["data"], "trained": [2, 3, 0]}

@@ -35,8 +35,8 @@ def variables(run_dir: Path, addresses: list[str], index: int) -> dict[str, str]
 class Attempt:
     """Each worker gets a new, empty working folder, as a new pod does. With `workers=0`, plain Python runs it."""
 
-    def __init__(self, root, python, *command, workers=2):
-        self.run = RunDirectory(root / "run")
+    def __init__(self, root, python, *command, workers=2, run="run"):
+        self.run = RunDirectory(root / run)
         self.run.path.mkdir(parents=True, exist_ok=True)
         self.folders = [Path(tempfile.mkdtemp(prefix=f"worker-{i}-", dir=root)) for i in range(workers or 1)]
         addresses, processes = free_addresses(workers), []

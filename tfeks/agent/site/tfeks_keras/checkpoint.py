@@ -16,9 +16,14 @@ _COST = 0.005  # the fraction of the time that checkpoints may take; short epoch
 _LONGEST_GAP = 300  # seconds after which the next epoch's end gets one, whatever it costs
 
 
+def _in_this_run(path: str, run: str) -> str:
+    return str(task.RUN_DIR / Path(path).relative_to(run)) if Path(path).is_relative_to(run) else path
+
+
 class Checkpoint:
     def __init__(self, fit: int) -> None:
-        self._folder = task.STATE_DIR / f"fit-{fit}"
+        self._fit = fit
+        self._folder = task.CHECKPOINTS / f"fit-{fit}"
         self._kept: dict[str, str] = {}  # the script's files, and the names of our copies
         self._due = 0.0
 
@@ -28,8 +33,14 @@ class Checkpoint:
         if stored is None:
             return None
         state: dict[str, Any] = pickle.loads(stored)
-        self._kept = state["files"]
+        self._kept = {_in_this_run(path, state["run"]): name for path, name in state["files"].items()}
         return state
+
+    def drop_later(self) -> None:
+        """They followed from this fit's earlier result."""
+        for folder in task.CHECKPOINTS.glob("fit-*"):
+            if int(folder.name.partition("-")[2]) > self._fit:
+                shutil.rmtree(folder)
 
     def restore_files(self) -> None:
         """A new pod's folder lacks what callbacks saved there, such as the best model so far."""
@@ -49,7 +60,7 @@ class Checkpoint:
                 shutil.copyfileobj(source, target)
         self._kept = {path: name for path, name in self._kept.items() if os.path.exists(path)}
         with task.replacing(self._folder / "state.pickle") as file:
-            pickle.dump({**state, "files": self._kept}, file, pickle.HIGHEST_PROTOCOL)
+            pickle.dump({**state, "files": self._kept, "run": str(task.RUN_DIR)}, file, pickle.HIGHEST_PROTOCOL)
         for name in set(os.listdir(self._folder)) - {"state.pickle", *self._kept.values()}:
             (self._folder / name).unlink()
         now = time.monotonic()

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras.src.backend.tensorflow import trainer
 
-from . import combine, devices, ending, epochs, feed, files, refusals, result, state, task
+from . import combine, devices, ending, epochs, feed, files, refusals, result, seeds, state, task
 from .cluster import control
 from .devices import replicas
 from .keeper import Keeper, SharedLogs, SharedStop
@@ -62,7 +62,7 @@ def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -
         callbacks = _callbacks(options)
         if not any(isinstance(each, keras.callbacks.History) for each in callbacks):
             callbacks.append(keras.callbacks.History())
-        keeper = Keeper(_fits, _steps, callbacks)
+        keeper = Keeper(_fits, _steps, options.get("epochs", 1), callbacks)
         _keepers.append(keeper)
         changes.callback(_keepers.pop)
         if keeper.saved:
@@ -146,6 +146,8 @@ def _inside(call: str) -> Iterator[None]:
 def _join() -> None:
     replicas()
     task.pulse()
+    if task.IS_LEAD:
+        seeds.keep()
     ending.on_success(result.finish)
     files.use_claims(control.from_lead("its first fit or evaluate", os.urandom(8).hex()))
 

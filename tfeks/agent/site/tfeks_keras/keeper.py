@@ -14,7 +14,7 @@ from .step import mean_logs
 
 
 class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
-    def __init__(self, fit: int, step: int, callbacks: list[Any]) -> None:
+    def __init__(self, fit: int, step: int, last_epoch: int, callbacks: list[Any]) -> None:
         """`step` counts the batches of earlier fits."""
         super().__init__()
         self.fit, self.step = fit, step
@@ -22,7 +22,10 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         self._step: Any = None
         self._batches = 0  # the step function's count when `step` was last brought up to date
         self._checkpoint = Checkpoint(fit)
+        self._last_epoch = last_epoch
         self.saved = self._checkpoint.load()
+        if self.saved and last_epoch > self.saved["last_epoch"]:  # a run with `resumeFrom` that asks for more
+            self.saved["finished"] = False
         self._memory = state.Memory(callbacks)
         self._loggers = [each for each in callbacks if isinstance(each, keras.callbacks.CSVLogger)]
         self._epoch = self._done = 0  # the next epoch's number, and how many this fit has trained
@@ -43,6 +46,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         else:
             self._resume(self.saved, group)
         if task.IS_LEAD and not (self.saved and self.saved["finished"]):
+            self._checkpoint.drop_later()
             curves.forget_after(self.fit, self._epoch)
 
     def _resume(self, saved: dict[str, Any], group: list[Any]) -> None:
@@ -72,6 +76,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
 
     def save(self, *, finished: bool) -> None:
         progress = {"epoch": self._epoch, "done": self._done, "step": self.step, "finished": finished}
+        progress["last_epoch"] = self._last_epoch
         values = state.read(state.variables(self.model, self._step.optimizers))
         changed = [*files.recent, *(each.filename for each in self._loggers)]
         self._checkpoint.save({**progress, "variables": values, "callbacks": self._memory.read()}, changed)

@@ -17,7 +17,8 @@ from typing import Any
 
 from . import imports, task
 
-SEED = zlib.crc32(os.fsencode(task.RUN_DIR.name))
+_KEPT = task.CHECKPOINTS / "seed"
+SEED = int(_KEPT.read_text()) if _KEPT.exists() else zlib.crc32(os.fsencode(task.RUN_DIR.name))
 _source = random.Random(f"{SEED} generators")
 
 
@@ -26,6 +27,13 @@ def share() -> None:
     os.register_at_fork(after_in_child=_source.seed)
     imports.after("numpy.random", _seed_numpy)
     imports.after("tensorflow.python.data.util.random_seed", _seed_datasets)
+
+
+def keep() -> None:
+    """With the checkpoints, so that a run that continues from them holds out the same examples."""
+    if not _KEPT.exists():
+        with task.replacing(_KEPT) as file:
+            file.write(str(SEED).encode())
 
 
 def _seed_numpy(module: ModuleType) -> None:

@@ -13,7 +13,8 @@ from typing import BinaryIO, NoReturn
 INDEX, WORKERS = int(os.environ["TFEKS_INDEX"]), int(os.environ["TFEKS_WORKERS"])
 IS_LEAD = INDEX == 0
 RUN_DIR = Path(os.environ["TFEKS_RUN_DIR"])
-STATE_DIR = RUN_DIR / "checkpoints" / "keras"
+CHECKPOINTS = RUN_DIR / "checkpoints" / "keras"  # `resumeFrom` copies it to another run
+STATE_DIR = RUN_DIR / ".keras"  # what concerns only this run
 _OWNER = "TFEKS_KERAS_PROCESS"
 _PULSE_SECONDS = 5
 _pulsed = 0.0
