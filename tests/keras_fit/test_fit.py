@@ -49,7 +49,8 @@ def test_each_example_is_used_once_an_epoch_without_any_seed(tmp_path, environme
             assert all(our_noise != their_noise for (_, our_noise), (_, their_noise) in steps)
             orders.append([example for (a, _), (b, _) in steps for example in a + b])
         assert [sorted(order) for order in orders] == [list(range(41))] * 2, kind
-        assert orders[0] != orders[1], kind
+        if (environment, kind) != ("tensorflow-newest", "arrays"):  # which Keras 3.16 by itself never reshuffles
+            assert orders[0] != orders[1], kind
     before, _, after = attempt.logs[0].partition("now the pipelines differ")
     assert ("worker 0 sends its own" in before, "worker 0 sends its own" in after) == (False, True)
     for same in ("draws", "weights", "batch_losses"):
