@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -14,8 +14,9 @@ from .agent import layout
 from .agent.volume.copying import read_files, write_files
 from .backends import files
 from .backends.base import Backend, OnProgress, Progress
+from .backends.comparison import Comparison, compare
 from .backends.local.backend import LOCAL_DATA, LocalBackend
-from .backends.logs import ALL, SETUP, LogReader
+from .backends.logs import ALL, SETUP, LogReader, Restarts
 from .backends.status import ActiveRun, Ranking, RunStatus, rank, status_of
 from .config import stackfile
 from .config.problems import nearest
@@ -57,6 +58,7 @@ class Client:
     ) -> None:
         if data and not local:
             raise UsageError("--data is a folder of local runs. Add --local.")
+        files.refuse_url(data, "--data is a folder on this machine.")
         self._cwd, self._progress = Path(cwd), progress
         self._backend: Backend
         if local:
@@ -90,15 +92,26 @@ class Client:
         ranking = rank(runs, metric, ascending) if run is None else None
         return Status(sorted(runs, key=lambda each: each.rank or math.inf), ranking, str(error) if error else None)
 
-    def logs(self, run: str | None = None, *, task: str | None = None, follow: bool = False) -> Iterator[str]:
-        """The output of all attempts, in pieces of whole lines. `task` is such as `ps-0`, or `all`."""
+    def logs(
+        self, run: str | None = None, *, task: str | None = None, follow: bool = False, tail: int | None = None
+    ) -> Iterator[str]:
+        """The output of all attempts, or each log's last `tail` lines, in pieces of whole lines.
+
+        `task` is such as `ps-0`, or `all`. With `follow`, the cause of each restart goes to `progress`.
+        """
+        if tail is not None and tail < 0:
+            raise UsageError(f"--tail: {tail} is negative. Give a number of lines.")
         ids, active = self._select(run)
         volume = self._backend.volume()
         for each in ids:
             _check_task(each, task, active[each].tasks if each in active else [])
-        reader = LogReader(volume, self._statuses(ids, active), task)
+        reader = LogReader(volume, self._statuses(ids, active), task, tail)
+        restarts = Restarts(volume, ids if follow else [], skip_earlier=tail is not None)
         for active in self._watch(ids, active, math.inf if follow else 0):  # noqa: B007, B020
+            news = restarts.news()  # read first and told last, so that it follows the lines that led to it
             yield from reader.read()
+            for text in news:
+                self._progress(Progress(text, warning=True))
         yield from reader.read(last=True)
         for status in self._statuses(ids, active):
             if not reader.has_read(status.id):
@@ -106,7 +119,7 @@ class Client:
                 notes = " ".join([f"{line(status.id)} has no output ({status.state}).", *status.explanation()])
                 self._progress(Progress(notes))
             elif follow:
-                self._progress(Progress(status.outcome()))
+                self._progress(Progress(restarts.outcome(status)))
 
     def wait(self, run: str | None = None, *, timeout: float = math.inf, metrics: bool = True) -> list[RunStatus]:
         """How the runs ended; a failed run raises nothing. Without `metrics`, a success needs no transfer pod."""
@@ -127,22 +140,15 @@ class Client:
         self, run: str | None = None, output: str | Path | None = None, *, only: Iterable[str] = ()
     ) -> list[Path]:
         """Copies each run's folder, or `only` these parts of it, into `output`. Returns the copies."""
-        parts = [PurePosixPath(part) for part in ([only] if isinstance(only, str) else only or ["."])]
-        for part in parts:
-            if part.is_absolute() or ".." in part.parts:
-                raise UsageError(line(f"--only: {part} is outside the run's folder. Give a path such as model."))
+        files.refuse_url(output, "Fetch into a folder, then copy that, as with `aws s3 sync FOLDER s3://BUCKET/PATH`.")
+        parts = files.parts_of_run(only)
         (ids, active), volume, root = self._select(run), self._backend.volume(), self._cwd / (output or RESULTS)
-        wanted = {str(each / part): f"runs/{each / part}" for each in ids for part in parts}
-        present = {name: path for name, path in wanted.items() if volume.kind(path)}
-        if missing := ", ".join(path for name, path in wanted.items() if name not in present):
-            if not present:
-                raise Failure(line(f"the volume has no {missing} yet. `tfeks status` shows how far the run is."))
-            self._progress(Progress(line(f"the volume has no {missing} yet."), warning=True))
+        present = files.present(volume, ids, parts, self._progress)
         ids = list(dict.fromkeys(name.partition("/")[0] for name in present))
         for each in _unfinished(ids, active):
             self._progress(Progress(f"{each} has not ended, so its files may be incomplete.", warning=True))
         if isinstance(self._backend, LocalBackend):
-            _refuse_nesting(self._backend.data / "runs", root)
+            files.refuse_nesting(self._backend.data / "runs", root)
         if not root.is_dir():
             root.mkdir(parents=True)
             if output is None:  # keeps models out of git, and out of the next run's code under `source: .`
@@ -154,6 +160,7 @@ class Client:
 
     def upload(self, src: str | Path, dest: str | None = None) -> PurePosixPath:
         """Copies a file or a folder to the volume. Returns the path at which runs see it."""
+        files.refuse_url(src, "Download it first, or mount its bucket with storage.datasets.")
         source = Path(os.path.abspath(self._cwd / src))
         if not (source.is_file() or source.is_dir()):
             raise UsageError(line(f"{self._cwd / src} is not a file or a folder."))
@@ -161,13 +168,38 @@ class Client:
         if (source / files.RESERVED).exists():  # refused if it would land on the volume's own
             files.destination(str(path / files.RESERVED))
         if isinstance(self._backend, LocalBackend):
-            _refuse_nesting(source, self._backend.data / path)
+            files.refuse_nesting(source, self._backend.data / path)
         volume = self._backend.volume()
         # As with cp, a file goes into a folder. A folder becomes `dest`, so that a second upload updates the first.
         if (volume.kind(str(path)) == "folder" or (dest or "").endswith("/")) and source.is_file() and dest is not None:
             path = files.destination(str(path / source.name))
         files.copy(f"Upload of {source.name}", read_files({str(path): source}), volume.write, self._progress)
         return layout.DATA / path
+
+    def diff(self, first: str, second: str) -> Comparison:
+        """The settings and the files of code in which two runs differ, and the metrics of both."""
+        active, volume = self._backend.active_runs(), self._backend.volume()
+        known = {*active, *volume.run_ids()}
+        with files.failures():
+            return compare(volume, *self._statuses([_resolve(first, known), _resolve(second, known)], active))
+
+    def ls(self, path: str = ".") -> list[files.Entry]:
+        """What a folder of the volume holds, by name; or the one file."""
+        return files.listing(self._backend.volume(), files.relative(path))
+
+    def rm(self, run: str, *, confirm: Callable[[RunStatus], bool] = lambda _: True) -> str | None:
+        """Deletes a run that has ended, and returns its whole id; or None if `confirm` declines."""
+        (run,), active = self._select(run)
+        _refuse_live(run, active)
+        if not confirm(*self._statuses([run], active)):
+            return None
+        volume = self._backend.volume()
+        volume.kind("runs")  # a pod that left during the question is replaced before the check, not after it
+        _refuse_live(run, self._backend.active_runs())
+        with files.failures():
+            deque(volume.remove(run), maxlen=0)
+        self._backend.forget(run)
+        return run
 
     def tensorboard(self, port: int | None = None) -> AbstractContextManager[str]:
         """Serves the stack's TensorBoard on a local port, and yields its address."""
@@ -232,6 +264,6 @@ def _check_task(run: str, task: str | None, tasks: Sequence[str]) -> None:
         raise UsageError(line(f"--task: {run} has no task {task}. Use one of: {', '.join([*tasks, ALL])}."))
 
 
-def _refuse_nesting(source: Path, target: Path) -> None:
-    if target.resolve().is_relative_to(source.resolve()):
-        raise UsageError(line(f"cannot copy {source} into itself. Choose another destination."))
+def _refuse_live(run: str, active: _Active) -> None:
+    if _unfinished([run], active):
+        raise Failure(line(f"{run} is queued or running, so nothing was deleted. Stop it first."))

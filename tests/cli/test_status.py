@@ -6,9 +6,10 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from typer.testing import CliRunner
 
+from tfeks.backends.status import RunStatus
 from tfeks.cli.common import LOCAL_DATA
 from tfeks.cli.main import application
-from tfeks.cli.report import age
+from tfeks.cli.report import age, details, table
 from tfeks.errors import UsageError
 
 
@@ -138,3 +139,24 @@ def test_warnings_and_the_commit_are_shown(store, status):
     assert "no checkpoint was written" in status("a")
     assert "0123456789abcdef, with uncommitted changes" in status("a")
     assert [(run["warnings"], run["git"]) for run in status("--json")] == [(["no checkpoint was written"], git)]
+
+
+def test_a_failed_or_stopped_trial_ranks_below_every_finished_one(sweep, store, status):
+    store("failed", {"accuracy": 0.95}, trial={"rate": 1}, status="failed")
+    store("stopped", {"accuracy": 0.97}, trial={"rate": 2}, status="failed", interrupted=True)
+    assert [run["id"] for run in status("--json") if run["rank"]] == ["b", "c", "a", "stopped", "failed"]
+
+
+def test_owner_cost_and_who_stopped_it_are_shown(store, status):
+    store("a", owner="ana", usd_per_hour=3, seconds=5400, status="failed", interrupted=True, reason="stopped by bo")
+    store("b", owner=None, usd_per_hour=None, seconds=10)
+    found = {run["id"]: (run["owner"], run["cost_usd"], run["queue_position"]) for run in status("--json")}
+    assert found == {"a": ("ana", 4.5, None), "b": (None, None, None)}
+    for text in (status(), status("a")):
+        assert all(words in text for words in ("ana", "$4.50", "stopped by bo."))
+
+
+def test_the_place_in_the_queue_is_shown():
+    run = RunStatus("a", "waiting", queue_position=7)
+    assert [row.split()[2] for row in table([run], None)] == ["QUEUE", "7"]
+    assert "Place in queue:  7" in details(run)

@@ -281,3 +281,15 @@ def test_following_goes_on_in_a_new_pod_when_the_old_one_has_left(data, volume, 
     processes[0].wait()
     append(data, "a", "worker-0", b"two\n")
     assert logged(reader) == "two\n"
+
+
+def test_small_files_are_put_read_listed_and_removed_through_the_server(data, volume):
+    volume.put("runs/a/deep/note", "caf\u00e9")
+    write(data, {"large": bytes(16 * 2**20), "larger": bytes(16 * 2**20 + 1)})
+    assert (volume.content("runs/a/deep/note"), volume.content("absent")) == ("caf\u00e9".encode(), None)
+    assert len(volume.content("large")) == 16 * 2**20
+    assert [entry["name"] for entry in volume.entries(".")] == ["large", "larger", "runs"]
+    volume.remove("a")
+    assert list((data / "runs").iterdir()) == []
+    with pytest.raises(Failure, match="larger than 16 MiB"):
+        volume.content("larger")

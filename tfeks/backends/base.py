@@ -21,12 +21,20 @@ class Volume(Protocol):
     """The files that runs see below /data. Paths are relative to it."""
 
     def run_ids(self) -> list[str]: ...
-    def runs(self, ids: Sequence[str]) -> Iterable[Message]: ...  # each has `record` (run.json), `problem`, `metrics`
+    def history(self, run: str) -> list[Message]: ...  # its last failures and restarts
     def tasks(self, run: str) -> list[str]: ...  # those that have a log
     def log(self, run: str, task: str, offset: int) -> bytes: ...  # the next part; empty at the end
+    def log_tail(self, run: str, task: str, lines: int) -> int: ...  # the offset of its last lines
     def kind(self, path: str) -> str | None: ...  # "file" or "folder"
+    def entries(self, path: str) -> Iterable[Message]: ...  # each has `name`, `kind`, `size`, `modified`
+    def content(self, path: str) -> bytes | None: ...  # a whole file of up to 16 MiB; None if it is absent
+    def put(self, path: str, text: str) -> None: ...  # a small file, atomically, with its folders
+    def remove(self, run: str) -> Iterable[None]: ...  # done once the result has been iterated
     def read(self, sources: Mapping[str, str]) -> Generator[Item, None, None]: ...  # as `copying.read_files`
     def write(self, items: Iterator[Item]) -> None: ...
+
+    def runs(self, ids: Sequence[str]) -> Iterable[Message]:
+        """Each has `metrics`, `problem` and `record`: run.json without `history`, or a success's `last_output`."""
 
 
 class Backend(Protocol):
@@ -37,6 +45,9 @@ class Backend(Protocol):
 
     def volume(self, *, fail_fast: bool = False) -> Volume:
         """With `fail_fast`, its methods raise rather than wait for a node or for storage."""
+
+    def forget(self, run_id: str) -> None:
+        """Drops whatever it still holds of a run that has ended, once the run's folders have been removed."""
 
     def close(self) -> None:
         """Frees what reaching the volume takes, until its next use."""

@@ -1,7 +1,11 @@
-"""Copies between this machine and a volume, and reports the progress."""
+"""Paths on a volume, and copies between it and this machine, with their progress."""
 
-from collections.abc import Callable, Iterator
-from pathlib import PurePosixPath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from rich.filesize import decimal
 
@@ -9,22 +13,89 @@ from ..agent import layout
 from ..agent.volume.wire import Item, TransferError
 from ..errors import Failure, UsageError
 from ..text import count, line
-from .base import OnProgress, Progress
+from .base import OnProgress, Progress, Volume
 
 RESERVED = ".tfeks"  # the launcher's locks and packages
 _MAX_WARNINGS = 10
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:(/|$)", re.IGNORECASE)  # one slash, or none, is what Path leaves of two
 
 
-def destination(given: str) -> PurePosixPath:
-    """Relative to the volume's root."""
+class Entry(NamedTuple):
+    name: str
+    kind: str  # file, folder, link or other
+    size: int | None  # of a file, in bytes
+    modified: str
+
+
+@contextmanager
+def failures() -> Iterator[None]:
+    """A volume's code also runs in pods, so it has an exception of its own."""
+    try:
+        yield
+    except TransferError as error:
+        raise Failure(line(error)) from None
+
+
+def refuse_url(given: str | Path | None, advice: str) -> None:
+    if given and (match := _URL.match(str(given))):
+        raise UsageError(f"{match[0].rstrip('/')}//... is a URL, not a path. {advice}")
+
+
+def refuse_nesting(source: Path, target: Path) -> None:
+    if target.resolve().is_relative_to(source.resolve()):
+        raise UsageError(line(f"cannot copy {source} into itself. Choose another destination."))
+
+
+def relative(given: str) -> PurePosixPath:
+    """To the volume's root."""
+    refuse_url(given, f"Give a path below {layout.DATA}, such as images/train.")
     path = PurePosixPath(given)
     if path.is_relative_to(layout.DATA):
         path = path.relative_to(layout.DATA)
     if path.is_absolute() or ".." in path.parts:
         raise UsageError(line(f"{given} is outside the volume. Give a path below {layout.DATA}, such as images/train."))
-    if path.parts[:1] == (RESERVED,):
+    return path
+
+
+def destination(given: str) -> PurePosixPath:
+    if (path := relative(given)).parts[:1] == (RESERVED,):
         raise UsageError(f"{layout.DATA}/{RESERVED} belongs to tfeks. Choose another destination.")
     return path
+
+
+def listing(volume: Volume, path: PurePosixPath) -> list[Entry]:
+    with failures():
+        found = [each for each in volume.entries(str(path)) if path.parts or each["name"] != RESERVED]
+    if not found and path.parts and not volume.kind(str(path)):
+        raise UsageError(line(f"the volume has no {layout.DATA / path}."))
+    return [
+        Entry(
+            each["name"],
+            each["kind"],
+            each["size"] if each["kind"] == "file" else None,
+            datetime.fromtimestamp(each["modified"], timezone.utc).isoformat(timespec="seconds"),
+        )
+        for each in found
+    ]
+
+
+def parts_of_run(only: Iterable[str]) -> list[PurePosixPath]:
+    parts = [PurePosixPath(part) for part in ([only] if isinstance(only, str) else only or ["."])]
+    for part in parts:
+        if part.is_absolute() or ".." in part.parts:
+            raise UsageError(line(f"--only: {part} is outside the run's folder. Give a path such as model."))
+    return parts
+
+
+def present(volume: Volume, ids: Sequence[str], parts: Sequence[PurePosixPath], progress: OnProgress) -> dict[str, str]:
+    """The sources for `Volume.read`. It fails if the runs have none of these parts."""
+    wanted = {str(each / part): f"runs/{each / part}" for each in ids for part in parts}
+    found = {name: path for name, path in wanted.items() if volume.kind(path)}
+    if missing := ", ".join(path for name, path in wanted.items() if name not in found):
+        if not found:
+            raise Failure(line(f"the volume has no {missing} yet. `tfeks status` shows how far the run is."))
+        progress(Progress(line(f"the volume has no {missing} yet."), warning=True))
+    return found
 
 
 def copy(label: str, items: Iterator[Item], write: Callable[[Iterator[Item]], None], progress: OnProgress) -> None:
@@ -47,10 +118,8 @@ def copy(label: str, items: Iterator[Item], write: Callable[[Iterator[Item]], No
                 for kind in notes.keys() & item.keys():
                     notes[kind].append(item[kind])
 
-    try:
+    with failures():
         write(counted())
-    except TransferError as error:
-        raise Failure(line(error)) from None
     warnings = notes["failed"] + notes["warning"]
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS} more."]

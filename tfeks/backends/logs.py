@@ -1,23 +1,28 @@
 """Reads the logs on a volume as they grow."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..text import line, plain
+from ..agent.volume.folder import LINE_BREAK
+from ..text import line, plain, sentence
 from .base import Volume
-from .status import RunStatus
+from .status import RunStatus, typed
 
 ALL, SETUP = "all", "setup"
 _LONGEST_LINE = 2**20
-_BREAK = re.compile(rb"\r?\n|\r(?=[^\r\n])")  # a progress bar redraws itself after \r; each drawing becomes a line
+_OUTPUT_LINES = 20
 
 
 class LogReader:
     """Goes on where it stopped, in whole lines. Lines of several logs are labelled."""
 
-    def __init__(self, volume: Volume, runs: list[RunStatus], task: str | None) -> None:
+    def __init__(self, volume: Volume, runs: list[RunStatus], task: str | None, tail: int | None = None) -> None:
+        """`tail`: begin this many lines before the present end of each log."""
         self._volume, self._runs, self._task = volume, runs, task
         self._positions: dict[tuple[str, str], tuple[int, bytes]] = {}  # the offset, and the unfinished line
+        if tail is not None:
+            for run in runs:
+                for each in self._tasks(run):
+                    self._positions[run.id, each] = volume.log_tail(run.id, each, tail), b""
 
     def has_read(self, run: str) -> bool:
         return any(key[0] == run for key in self._positions)
@@ -43,7 +48,7 @@ class LogReader:
     def _lines(self, run: str, task: str, last: bool) -> Iterator[list[bytes]]:
         offset, rest = self._positions.get((run, task), (0, b""))
         while part := self._volume.log(run, task, offset):
-            *lines, rest = _BREAK.split(rest + part)
+            *lines, rest = LINE_BREAK.split(rest + part)
             if len(rest) > _LONGEST_LINE:
                 lines, rest = [*lines, rest], b""
             offset += len(part)
@@ -51,3 +56,35 @@ class LogReader:
             yield lines
         if last and rest:
             yield [rest]
+
+
+class Restarts:
+    """Tells of each failure or lost pod once. The task that failed is often not the one whose log is shown."""
+
+    def __init__(self, volume: Volume, ids: Sequence[str], *, skip_earlier: bool = False) -> None:
+        self._volume, self._ids = volume, ids
+        self._told: set[tuple[str, ...]] = set()
+        self._last_output: dict[str, str] = {}
+        if skip_earlier:
+            self.news()
+            self._last_output.clear()
+
+    def news(self) -> list[str]:
+        found = []
+        for run in self._ids:
+            for entry in self._volume.history(run):
+                key = (run, *(str(entry.get(field)) for field in ("number", "time", "event")))
+                if key not in self._told and (event := typed(entry, "event", str)):
+                    self._told.add(key)
+                    self._last_output[run] = typed(entry, "output", str) or ""
+                    found.append(f"{line(run)}: {sentence(event)}{_quoted(self._last_output[run])}")
+        return found
+
+    def outcome(self, run: RunStatus) -> str:
+        untold = run.state == "failed" and run.last_output != self._last_output.get(run.id)
+        return run.outcome() + (_quoted(run.last_output or "") if untold else "")
+
+
+def _quoted(output: str) -> str:
+    lines = plain(output.replace("\r\n", "\n").replace("\r", "\n")).splitlines()[-_OUTPUT_LINES:]
+    return "\n  ".join([" The last output:", *lines]) if lines else ""

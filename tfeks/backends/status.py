@@ -10,6 +10,7 @@ from ..errors import UsageError
 from ..text import count, line, sentence
 
 T = TypeVar("T")
+CUT_SHORT = ("failed", "stopped", "unknown")
 _DEFAULT_METRICS = ("val_accuracy", "accuracy", "val_loss", "loss")
 _LOWER_IS_BETTER = re.compile(r"loss|error|perplexity|(?<![a-z])(r?mse|mae|mape|wer|err)(?![a-z])", re.IGNORECASE)
 
@@ -34,6 +35,9 @@ class RunStatus:
     rank: int | None = None
     warnings: list[str] = field(default_factory=list)
     git: Message | None = None  # commit, dirty
+    owner: str | None = None
+    cost_usd: float | None = None  # so far, over all its submissions
+    queue_position: int | None = None  # 1 is next
 
     def explanation(self) -> list[str]:
         """Why it is in this state, in sentences."""
@@ -60,6 +64,13 @@ def typed(source: Message, key: str, kind: type[T]) -> T | None:
     return value if isinstance(value := source.get(key), kind) else None
 
 
+def _cost(record: Message) -> float | None:
+    price, seconds = record.get("usd_per_hour"), record.get("seconds")
+    if isinstance(price, int | float) and isinstance(seconds, int | float) and 0 <= price < 1e9 and 0 <= seconds < 1e12:
+        return round(price * seconds / 3600, 4)
+    return None
+
+
 def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> RunStatus:
     """`stored` is from `Volume.runs`, or None if the volume was not read."""
     record: Message = stored["record"] if stored else {}
@@ -74,6 +85,8 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
         problem=(stored or {}).get("problem"),
         warnings=[each for each in typed(record, "warnings", list) or [] if isinstance(each, str)],
         git=typed(record, "git", dict),
+        owner=typed(record, "owner", str),
+        cost_usd=_cost(record),
     )
     if active:
         active.update(status, record)
@@ -106,6 +119,8 @@ def rank(runs: Sequence[RunStatus], metric: str | None, ascending: bool | None) 
         raise UsageError(line(f"--metric: no run has the metric {metric}. Use one of: {', '.join(names)}."))
     ascending = bool(_LOWER_IS_BETTER.search(metric)) if ascending is None else ascending
     scored = [run for run in runs if type(run.metrics.get(metric)) in (int, float)]
-    for place, run in enumerate(sorted(scored, key=lambda run: run.metrics[metric], reverse=not ascending), 1):
+    scored.sort(key=lambda run: run.metrics[metric], reverse=not ascending)
+    scored.sort(key=lambda run: run.state in CUT_SHORT)  # an early score says little, and there may be no model
+    for place, run in enumerate(scored, 1):
         run.rank = place
     return Ranking(metric, ascending)

@@ -21,6 +21,7 @@ from .common import LOCAL_DATA, say
 RunArgument = Annotated[
     str | None, typer.Argument(help="A run's id, or its beginning. Default: the deployed or live runs, or the newest.")
 ]
+NamedRun = Annotated[str, typer.Argument(help="A run's id, or its beginning.")]
 LocalOption = Annotated[bool, typer.Option("--local", help="The runs of `tfeks run`.")]
 DataOption = Annotated[Path | None, typer.Option(help=f"With --local: their folder. Default: {LOCAL_DATA}.")]
 _LINE_SECONDS = 5

@@ -1,6 +1,5 @@
 """`tfeks fetch`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +13,8 @@ from .connection import DataOption, LocalOption, RunArgument, open_client
 def command(
     run: RunArgument = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help=f"Gets a folder for each run. Default: {RESULTS}.")
+        str | None,
+        typer.Option("--output", "-o", metavar="PATH", help=f"Gets a folder for each run. Default: {RESULTS}."),
     ] = None,
     only: Annotated[
         list[str] | None, typer.Option(help="Just this part of the run's folder, such as model. May be repeated.")

@@ -15,6 +15,9 @@ def command(
     task: Annotated[
         str | None, typer.Option("--task", "-t", help="Such as worker-1, setup or all. Default: setup and the lead.")
     ] = None,
+    tail: Annotated[
+        int | None, typer.Option("--tail", "-n", metavar="N", help="Only the last N lines of each log so far.")
+    ] = None,
     local: LocalOption = False,
     data: DataOption = None,
     stack: StackOption = None,
@@ -22,6 +25,6 @@ def command(
 ) -> None:
     """Print a run's output, from all its attempts, also after its pods have gone."""
     with open_client(cwd, stack, local, data) as client:
-        for lines in client.logs(run, task=task, follow=follow):
+        for lines in client.logs(run, task=task, follow=follow, tail=tail):
             sys.stdout.buffer.write(lines.encode())
             sys.stdout.buffer.flush()

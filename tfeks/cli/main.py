@@ -16,6 +16,7 @@ from .common import say
 COMMANDS = (
     *("init", "validate", "render", "run", "cost", "doctor"),
     *("status", "logs", "wait", "upload", "fetch", "tensorboard", "comment"),
+    *("diff", "ls", "rm"),
 )
 
 

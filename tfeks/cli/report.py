@@ -9,7 +9,7 @@ import typer
 from rich.cells import cell_len
 
 from ..agent.volume.wire import Message
-from ..backends.status import Ranking, RunStatus
+from ..backends.status import CUT_SHORT, Ranking, RunStatus
 from ..text import line, plain, sentence
 
 _COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}
@@ -18,8 +18,7 @@ _OUTPUT_LINES = 20
 
 
 def show(lines: Iterable[str]) -> None:
-    for text in lines:
-        typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    typer.echo("".join(f"{text}\n" for text in lines), nl=False, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def age(created: str | None) -> str:
@@ -34,6 +33,10 @@ def age(created: str | None) -> str:
 
 def _state(run: RunStatus) -> str:
     return typer.style(run.state, fg=_COLORS.get(run.state))
+
+
+def _cost(run: RunStatus) -> str:
+    return "" if run.cost_usd is None else f"${run.cost_usd:,.2f}"
 
 
 def _pairs(values: Message, *, digits: int | None = None) -> str:
@@ -61,25 +64,34 @@ def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
         "RANK": [str(run.rank or "") for run in runs],
         "RUN": [line(run.id) for run in runs],
         "STATE": [_state(run) for run in runs],
+        "QUEUE": [str(run.queue_position or "") for run in runs],
+        "OWNER": [line(run.owner or "", 60) for run in runs],
         "ATTEMPTS": [str(run.attempts or "-") for run in runs],
         "AGE": [age(run.created) for run in runs],
+        "COST": [_cost(run) for run in runs],
         "TRIAL": [_pairs(run.trial) for run in runs],
         "METRICS": [_pairs(_headline(run, ranking), digits=4) for run in runs],
     }
-    filled = [_padded([title, *cells]) for title, cells in columns.items() if any(cells)]
-    for row in zip(*filled, strict=True):
-        yield "  ".join(row).rstrip()
+    yield from aligned([[title, *cells] for title, cells in columns.items() if any(cells)])
     remarks = [f"{line(run.id)}: {note}" for run in runs for note in run.explanation()]
     remarks += [text for run in runs for text in warnings(run)]
     if ranking:
-        remarks.insert(0, f"Ranked by {line(ranking.metric)}, {'lowest' if ranking.ascending else 'highest'} first.")
+        order = "lowest" if ranking.ascending else "highest"
+        last = " Runs that failed or were stopped come last." * any(r.rank and r.state in CUT_SHORT for r in runs)
+        remarks.insert(0, f"Ranked by {line(ranking.metric)}, {order} first.{last}")
     if remarks:
         yield from ("", *remarks)
 
 
-def _padded(cells: list[str]) -> list[str]:
-    widths = [cell_len(plain(cell)) for cell in cells]
-    return [cell + " " * (max(widths) - width) for cell, width in zip(cells, widths, strict=True)]
+def aligned(columns: Sequence[Sequence[str]]) -> Iterator[str]:
+    for row in zip(*map(_padded, columns[:-1]), columns[-1], strict=True):
+        yield "  ".join(row).rstrip()
+
+
+def _padded(cells: Sequence[str]) -> list[str]:
+    widths = {cell: cell_len(plain(cell)) for cell in set(cells)}
+    widest = max(widths.values())
+    return [cell + " " * (widest - widths[cell]) for cell in cells]
 
 
 def details(run: RunStatus) -> Iterator[str]:
@@ -87,10 +99,13 @@ def details(run: RunStatus) -> Iterator[str]:
     rows = [
         ("Run", line(run.id) + (" (deployed)" if run.deployed else "")),
         ("State", _state(run)),
+        ("Place in queue", str(run.queue_position or "")),
         *(("Why", note) for note in run.explanation()),
         *(("Warning", sentence(text)) for text in run.warnings),
+        ("Owner", line(run.owner or "")),
         ("Attempts", str(run.attempts or "")),
         ("Age", age(run.created)),
+        ("Cost so far", _cost(run)),
         ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
         ("Trial", _pairs(run.trial)),
         ("Hyperparameters", _pairs(hyperparameters) if isinstance(hyperparameters, dict) else ""),

@@ -1,6 +1,5 @@
 """`tfeks status`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -23,14 +22,14 @@ def command(
     cwd: CwdOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the runs: their state, their latest metrics, and why their pods wait."""
+    """Show the runs: their state, owner, cost so far and latest metrics, and why they wait or have stopped."""
     with open_client(cwd, stack, local, data) as client:
         found, ranking, volume_error = client.status(run, metric=metric, ascending=ascending)
     if volume_error:
         say(f"warning: metrics and earlier runs are missing, because {volume_error}", "yellow")
     if as_json:
         ranked = ranking._asdict() if ranking else None
-        print_json({"runs": [asdict(each) for each in found], "ranking": ranked, "volume_error": volume_error})
+        print_json({"runs": [vars(each) for each in found], "ranking": ranked, "volume_error": volume_error})
     elif run is not None:
         report.show(report.details(found[0]))
     elif found:

@@ -1,4 +1,4 @@
-"""The cluster's volume, through a transfer pod that runs `pod.volume.server`."""
+"""The cluster's volume, through a transfer pod that runs `agent.volume.server`."""
 
 import json
 import time
@@ -24,7 +24,7 @@ from .api import Api
 from .pending import await_pod
 
 _IDLE_SECONDS = 120
-_MODULES = ("runfile.py", "volume/wire.py", "volume/copying.py", "volume/folder.py", "volume/server.py")
+_MODULES = ("runfile.py", *(f"volume/{name}.py" for name in ("wire", "copying", "removal", "folder", "server")))
 # The code arrives on standard input, so that it need not fit in a URL or be kept in the cluster.
 BOOTSTRAP = """\
 import json, pathlib, sys, tempfile
@@ -64,6 +64,13 @@ class RemoteVolume:
 
     def runs(self, ids: Sequence[str]) -> list[Message]:
         return self._query("runs", ids)
+
+    def entries(self, path: str) -> list[Message]:
+        return self._query("entries", path)
+
+    def remove(self, run: str) -> list[None]:
+        with self._request("remove", run) as wire:  # never tried again in a new pod: the run may be live by then
+            return list(wire.receive_all())
 
     def __getattr__(self, method: str) -> Any:
         """The other methods of `Volume` have one result."""
@@ -113,20 +120,31 @@ def _wire_to(process: Any) -> Wire:
 
 
 @contextmanager
-def connect(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool) -> Iterator[Wire]:
-    """Starts a transfer pod and the server in it, and removes the pod afterwards."""
+def pod(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool) -> Iterator[str]:
+    """Yields the name of a ready transfer pod, and removes the pod afterwards.
+
+    The pod leaves by itself after `transfer.CONNECT_SECONDS`, unless a process in it holds `transfer.LOCK`.
+    """
     name = f"tfeks-transfer-{uuid.uuid4().hex[:8]}"
-    command = ["python3", "-I", "-B", "-X", "utf8", "-c", BOOTSTRAP, layout.DATA, transfer.LOCK, str(_IDLE_SECONDS)]
     try:
         api.create("jobs", transfer.job(platform, name))
         _ = client.CoreV1Api  # slow to import, so it is imported while the pod starts
         labels, absent = {"batch.kubernetes.io/job-name": name}, "it ended at once. Check that the image has python3."
         ready = await_pod(api, "the pod that reads the volume", f"jobs/{name}", labels, absent, progress, fail_fast)
-        options = {"command": command, "container": transfer.NAME, "stdin": True, "stdout": True, "binary": True}
-        with closing(api.connect(stream, "exec", ready, _preload_content=False, **options)) as process:
-            wire = _wire_to(process)
-            api.patch(f"jobs/{name}", transfer.STARTED)
-            yield wire
+        api.patch(f"jobs/{name}", transfer.STARTED)
+        yield ready
     finally:
         with suppress(Failure):  # if the cluster is out of reach, the Job ends and is removed by itself
             api.delete(f"jobs/{name}")
+
+
+@contextmanager
+def connect(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool) -> Iterator[Wire]:
+    """Starts the server in a new transfer pod."""
+    command = ["python3", "-I", "-B", "-X", "utf8", "-c", BOOTSTRAP, layout.DATA, transfer.LOCK, str(_IDLE_SECONDS)]
+    options = {"command": command, "container": transfer.NAME, "stdin": True, "stdout": True, "binary": True}
+    with (
+        pod(platform, api, progress, fail_fast) as name,
+        closing(api.connect(stream, "exec", name, _preload_content=False, **options)) as process,
+    ):
+        yield _wire_to(process)

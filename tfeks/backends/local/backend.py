@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -36,8 +36,9 @@ def _try_lock(file: IO[str], mode: int) -> bool:
 
 
 def _is_live(lock: Path) -> bool:
-    with lock.open() as file:
+    with suppress(FileNotFoundError), lock.open() as file:  # `tfeks rm` may just have removed it
         return not _try_lock(file, fcntl.LOCK_SH)
+    return False
 
 
 class LiveRun:
@@ -64,6 +65,9 @@ class LocalBackend:
         raise UsageError(
             f"local runs have no TensorBoard of their own. Run `tensorboard --logdir {self.data / 'runs'}`."
         )
+
+    def forget(self, run_id: str) -> None:
+        pass
 
     def close(self) -> None:
         pass

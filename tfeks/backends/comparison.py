@@ -1,0 +1,139 @@
+"""What differs between two runs: their settings, their code and their metrics."""
+
+import difflib
+import hashlib
+import io
+import json
+import tarfile
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..agent.volume.wire import Message
+from ..config import commands, limits
+from .base import Volume
+from .status import RunStatus, typed
+
+_LONGEST_TEXT = 2**20
+Pairs = dict[str, tuple[Any, Any]]  # None where a run has no such value
+
+
+class FileChange(NamedTuple):
+    path: str
+    change: str  # added, removed or changed
+    patch: str | None  # a unified diff; None for a large or binary file
+
+
+@dataclass
+class Comparison:
+    runs: tuple[RunStatus, RunStatus]
+    settings: Pairs  # only those that differ
+    metrics: Pairs
+    code: list[FileChange]
+    problems: list[str]  # what could not be compared, and why
+
+
+class _NoCode(Exception):
+    pass
+
+
+def compare(volume: Volume, old: RunStatus, new: RunStatus) -> Comparison:
+    metrics = {name: (old.metrics.get(name), new.metrics.get(name)) for name in old.metrics | new.metrics}
+    found = Comparison((old, new), {}, metrics, [], [])
+    if unknown := [run.id for run in (old, new) if not run.settings]:
+        found.problems = [f"{run} has recorded no settings, so only metrics are compared." for run in unknown]
+        return found
+    found.settings = _settings(old.settings, new.settings)
+    if "code" in found.settings:
+        try:
+            found.code = _code(volume, old, new)
+        except _NoCode as error:
+            found.problems.append(f"the code differs, but its files cannot be compared: {error}.")
+    return found
+
+
+def _settings(old: Message, new: Message) -> Pairs:
+    before, after = dict(_flat(old)), dict(_flat(new))
+    return {
+        name: (before.get(name), after.get(name))
+        for name in sorted({*before, *after})
+        # As JSON, because 1, 1.0 and true reach a script as different flags.
+        if name not in before or name not in after or json.dumps(before[name]) != json.dumps(after[name])
+        if not (name.startswith("commands.") and _only_flags_differ(name.removeprefix("commands."), old, new))
+    }
+
+
+def _only_flags_differ(role: str, old: Message, new: Message) -> bool:
+    """A command ends with the hyperparameters' flags, which would repeat each of their differences for each role."""
+
+    def bare(settings: Message, style: bool | str) -> list[str] | None:
+        command = (typed(settings, "commands", dict) or {}).get(role)
+        flags = commands.flags(typed(settings, "hyperparameters", dict) or {}, style)
+        if isinstance(command, list) and command[len(command) - len(flags) :] == flags:
+            return command[: len(command) - len(flags)]
+        return None
+
+    return any(bare(old, style) and bare(old, style) == bare(new, style) for style in (True, "argparse", "hydra"))
+
+
+def _flat(settings: Message) -> Iterator[tuple[str, Any]]:
+    for section, value in settings.items():
+        if isinstance(value, dict):
+            yield from ((f"{section}.{name}", each) for name, each in value.items())
+        else:
+            yield section, value
+
+
+def _code(volume: Volume, old: RunStatus, new: RunStatus) -> list[FileChange]:
+    archives = [_Archive(volume, run) for run in (old, new)]
+    before, after = (archive.digests() for archive in archives)
+    paths = {path for path in before | after if before.get(path) != after.get(path)}
+    old_texts, new_texts = (archive.texts(paths) for archive in archives)
+    changes = []
+    for path in sorted(paths):
+        first, second, patch = old_texts.get(path, ""), new_texts.get(path, ""), None
+        if first is not None and second is not None:
+            names = f"{old.id}/{path}", f"{new.id}/{path}"
+            patch = "\n".join(difflib.unified_diff(first.splitlines(), second.splitlines(), *names, lineterm=""))
+        change = "added" if path not in before else "removed" if path not in after else "changed"
+        changes.append(FileChange(path, change, patch))
+    return changes
+
+
+class _Archive:
+    """A run's source.tar.gz. It is read in memory, and never unpacked."""
+
+    def __init__(self, volume: Volume, run: RunStatus) -> None:
+        self._run, self._content = run.id, None
+        if typed(run.settings, "code", str):  # else its code is in its image
+            self._content = volume.content(f"runs/{run.id}/source.tar.gz")
+            if self._content is None:
+                raise _NoCode(f"{run.id} has no source.tar.gz. It has not started, or an earlier tfeks ran it")
+
+    def digests(self) -> dict[str, tuple[int, bytes]]:
+        return {entry.name: (entry.mode, hashlib.sha256(content).digest()) for entry, content in self._files()}
+
+    def texts(self, paths: Collection[str]) -> dict[str, str | None]:
+        return {entry.name: _text(content) for entry, content in self._files() if entry.name in paths}
+
+    def _files(self) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+        if self._content is None:
+            return
+        try:
+            with tarfile.open(fileobj=io.BytesIO(self._content), mode="r:gz") as archive:
+                total = 0
+                for number, entry in enumerate(archive):
+                    total += entry.size
+                    if total > limits.SOURCE_BYTES or number > limits.SOURCE_FILES:
+                        raise tarfile.ReadError
+                    if entry.issym():
+                        yield entry, f"a link to {entry.linkname}".encode(errors="replace")
+                    elif entry.isfile() and (file := archive.extractfile(entry)):
+                        yield entry, file.read()
+        except (tarfile.TarError, zlib.error, EOFError, OSError):
+            raise _NoCode(f"the source.tar.gz of {self._run} is damaged") from None
+
+
+def _text(content: bytes) -> str | None:
+    return None if len(content) > _LONGEST_TEXT or b"\0" in content else content.decode(errors="replace")
