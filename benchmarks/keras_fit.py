@@ -68,10 +68,12 @@ class Side:
         processes = []
         for index in range(workers):
             own = variables(folder / "run", addresses, index)
+            if not under_tfeks:
+                own = {name: own[name] for name in ("TF_CONFIG", "TFEKS_INDEX")}
             process = subprocess.Popen(
                 [environments.python("default"), "train.py"],
                 cwd=folder,
-                env=os.environ | QUIET | (own if under_tfeks else {n: own[n] for n in ("TF_CONFIG", "TFEKS_INDEX")}),
+                env=os.environ | QUIET | own,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
