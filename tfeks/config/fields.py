@@ -102,6 +102,12 @@ _REGION = r"[a-z]{2,4}(?:-[a-z]+)+-[0-9]+"
 Region = Annotated[str, _pattern(_REGION, "an AWS region, like us-west-2")]
 Zone = Annotated[str, _pattern(_REGION + "[a-z]", "a zone name, like us-west-2a", lower=True)]
 FileSystemId = Annotated[str, _pattern(r"fs-[0-9a-f]{8,40}", "an EFS id, like fs-0123456789abcdef0", lower=True)]
+ClusterName = Annotated[
+    str, _pattern(r"[A-Za-z0-9][-\w]{0,99}", "at most 100 letters, digits, - and _, starting with a letter or digit")
+]
+AddonVersion = Annotated[
+    str, _pattern(r"v[0-9]+\.[0-9]+\.[0-9]+-eksbuild\.[0-9]+", "an add-on version, like v1.14.7-eksbuild.10")
+]
 Principal = Annotated[
     str,
     _pattern(

@@ -38,8 +38,14 @@ class Existing(Section):
 
 
 class Cluster(Section):
+    name: f.ClusterName | None = key(
+        None, "Name of the EKS cluster. Unset: the name it has, or `PROJECT-STACK-` and six random characters."
+    )
     version: Annotated[str, one_of(*versions.KUBERNETES), BeforeValidator(values.kubernetes_version)] = key(
         versions.DEFAULT_KUBERNETES, f"Kubernetes version: {', '.join(versions.KUBERNETES)}."
+    )
+    addon_versions: dict[Annotated[str, one_of(*versions.ADDONS)], f.AddonVersion] = key(
+        {}, "`ADD-ON: version`. The others keep theirs, and take EKS's default when `version` changes."
     )
     gpu_nodes: GpuNodes = key({}, "")
     system_nodes: SystemNodes = key({}, "")
@@ -58,7 +64,7 @@ class Storage(Section):
     on_destroy: Annotated[Literal["retain", "delete"], one_of("retain", "delete")] = key(
         "retain", "`retain` or `delete`: what `pulumi destroy` does with the results."
     )
-    file_system_id: f.FileSystemId | None = key(None, "Use this retained EFS file system.")
+    file_system_id: f.FileSystemId | None = key(None, "Use this EFS file system. Unset: the stack's own, or the one it retained.")
     storage_class: f.ObjectName | None = key(None, "Existing cluster: class of the claim. Unset: the default.")
     access_mode: Annotated[str, one_of("ReadWriteMany", "ReadWriteOnce")] = key(
         "ReadWriteMany", "Existing cluster: `ReadWriteOnce` keeps all pods on one node."
@@ -84,7 +90,7 @@ class Tensorboard(Section):
 
 class Ci(Section):
     github_repository: f.Repository | None = key(None, "`owner/name`: makes the role for previews.")
-    oidc_provider_arn: f.OidcProvider | None = key(None, "The account's GitHub OIDC provider, if it has one.")
+    oidc_provider_arn: f.OidcProvider | None = key(None, "GitHub's OIDC provider. Unset: found, or else made.")
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ def _keys_match_the_kind_of_cluster(config: Config) -> Iterator[Problem]:
     if config.cluster.existing:
         fix = "needs AWS resources, and cluster.existing makes none. Remove one of the two."
         given = {
+            "cluster.name": config.cluster.name,
+            "cluster.addonVersions": config.cluster.addon_versions,
             "storage.fileSystemId": storage.file_system_id,
             "storage.datasets": storage.datasets,
             "ci.githubRepository": config.ci.github_repository,
