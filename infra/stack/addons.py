@@ -31,7 +31,6 @@ class Addons(pulumi.ComponentResource):
     ) -> None:
         super().__init__("tfeks:index:Addons", name, None, opts)
         self._prefix, self._site, self._cluster = name, site, cluster
-        self._versions = versions.KUBERNETES[config.cluster.version].addons
         submit = Submitter(self, name, cluster.provider)
         datasets = iam.read_datasets(site, config.storage.datasets.values())
 
@@ -42,7 +41,7 @@ class Addons(pulumi.ComponentResource):
         if datasets:
             drivers.append(
                 self._driver(
-                    "aws-mountpoint-s3-csi-driver",
+                    versions.S3_DRIVER,
                     "s3-csi-driver-sa",
                     basics,
                     statements=datasets,
@@ -51,10 +50,12 @@ class Addons(pulumi.ComponentResource):
             )
 
         self.training_role, training = self._identity(config.cluster.namespace, SERVICE_ACCOUNT, datasets)
-        _, scaling = self._identity(addons.NAMESPACE, addons.AUTOSCALER, iam.autoscaling(site))
+        rights = site.cluster_name.apply(lambda known: iam.autoscaling(site, known))
+        _, scaling = self._identity(addons.NAMESPACE, addons.AUTOSCALER, rights)
         access = [submit(item) for item in addons.autoscaler_access()]
+        spec = site.cluster_name.apply(lambda known: addons.autoscaler(config, known)["spec"])
         # A pod that starts before its association never gets credentials.
-        autoscaler = submit(addons.autoscaler(config, site.cluster_name), [*basics, scaling, *access])
+        autoscaler = submit(addons.autoscaler(config, "") | {"spec": spec}, [*basics, scaling, *access])
 
         self.ready = [*basics, *drivers, training, autoscaler]
         if addons.accelerator(config):
@@ -66,7 +67,7 @@ class Addons(pulumi.ComponentResource):
             f"{self._prefix}-{addon}",
             cluster_name=self._cluster.name,
             addon_name=addon,
-            addon_version=self._versions[addon],
+            addon_version=self._site.addons.get(addon),
             resolve_conflicts_on_create="OVERWRITE",  # EKS starts its own copy of CoreDNS
             resolve_conflicts_on_update="OVERWRITE",
             tags=self._site.tags,
@@ -94,7 +95,7 @@ class Addons(pulumi.ComponentResource):
         )
 
     def _identity(
-        self, namespace: str, account: str, statements: Sequence[iam.Statement]
+        self, namespace: str, account: str, statements: iam.Statements
     ) -> tuple[aws.iam.Role, pulumi.Resource]:
         label = f"{self._prefix}-{account}"
         role, grants = iam.role(label, self, self._site, iam.POD_TRUST, statements=statements)

@@ -7,6 +7,7 @@ from tfeks.manifests import addons
 
 from . import iam
 from .cluster import Cluster
+from .lookups import GITHUB
 from .objects import Submitter
 from .site import Site
 
@@ -16,23 +17,24 @@ class PreviewAccess(pulumi.ComponentResource):
         self,
         name: str,
         repository: str,
-        provider_arn: pulumi.Input[str] | None,
         site: Site,
         cluster: Cluster,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:PreviewAccess", name, None, opts)
+        provider_arn: pulumi.Input[str] | None = site.github_provider
         if provider_arn is None:
             provider_arn = aws.iam.OpenIdConnectProvider(
                 name,
-                url=f"https://{iam.GITHUB}",
+                url=f"https://{GITHUB}",
                 client_id_lists=["sts.amazonaws.com"],
                 tags=site.tags,
                 # An account has only one, so other roles may have come to rely on it.
                 opts=pulumi.ResourceOptions(parent=self, retain_on_delete=True),
             ).arn
         trust = iam.pull_request_trust(provider_arn, repository)
-        self.role, _ = iam.role(name, self, site, trust, statements=iam.preview(site))
+        rights = site.cluster_name.apply(lambda known: iam.preview(site, known))
+        self.role, _ = iam.role(name, self, site, trust, statements=rights)
         aws.eks.AccessEntry(
             name,
             cluster_name=cluster.name,

@@ -6,14 +6,14 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_eks as eks
 import pulumi_kubernetes as k8s
+from tfeks.catalog.identities import principal
 
 from tfeks.catalog import versions
 from tfeks.config import Config
 from tfeks.manifests.identity import digest
 
 from .network import Network
-from .objects import after
-from .site import Site, principal
+from .site import Site
 
 
 class Cluster(pulumi.ComponentResource):
@@ -25,7 +25,11 @@ class Cluster(pulumi.ComponentResource):
         settings, release = config.cluster, versions.KUBERNETES[config.cluster.version]
         # EKS would make this group itself, and keep it and its logs for ever.
         logs = aws.cloudwatch.LogGroup(
-            name, name=f"/aws/eks/{site.cluster_name}/cluster", retention_in_days=30, tags=site.tags, opts=child
+            name,
+            name=pulumi.Output.format("/aws/eks/{}/cluster", site.cluster_name),
+            retention_in_days=30,
+            tags=site.tags,
+            opts=child,
         )
         self.eks = eks.Cluster(
             name,
@@ -41,16 +45,20 @@ class Cluster(pulumi.ComponentResource):
             endpoint_public_access=True,
             public_access_cidrs=list(settings.api_access_cidrs or ["0.0.0.0/0"]),  # left out, an old list would stay
             enabled_cluster_log_types=["audit", "authenticator"],
-            kube_proxy_addon_options=eks.KubeProxyAddonOptionsArgs(version=release.addons["kube-proxy"]),
-            vpc_cni_options=eks.VpcCniOptionsArgs(addon_version=release.addons["vpc-cni"], enable_network_policy=True),
+            kube_proxy_addon_options=eks.KubeProxyAddonOptionsArgs(version=site.addons.get("kube-proxy")),
+            vpc_cni_options=eks.VpcCniOptionsArgs(addon_version=site.addons.get("vpc-cni"), enable_network_policy=True),
+            # Without this, even empty, the component copies the shell's AWS_PROFILE into the state.
+            provider_credential_opts=eks.KubeconfigOptionsArgs(profile_name=pulumi.Config("aws").get("profile")),
             tags=site.tags,
             opts=pulumi.ResourceOptions(parent=self, depends_on=[logs]),
         )
-        self.name = after([self.eks], site.cluster_name)
+        self.name: pulumi.Output[str] = pulumi.Output.all(site.cluster_name, self.eks.urn).apply(lambda both: both[0])
         # With the default groups skipped, this is EKS's own group, which managed nodes and their pods wear.
         self.security_group_id = self.eks.cluster_security_group_id
         kubeconfig: pulumi.Output[str] = self.eks.kubeconfig_json.apply(_with_credentials)
         self.kubeconfig: pulumi.Output[str] = pulumi.Output.secret(kubeconfig)
+        # It holds no token, and an output that is not secret can be read without the stack's passphrase.
+        self.connection = pulumi.Output.unsecret(kubeconfig.apply(lambda text: {"kubeconfig": text}))
         # EKS has given the creator an entry, and refuses a second one.
         others = {principal(arn): arn for arn in settings.admins if principal(arn) != site.creator}
         admins = [self._admin(f"{name}-admin-{digest(key)}", arn, site) for key, arn in others.items()]

@@ -4,9 +4,9 @@ Configuration alone cannot tell whose file system an id names, which zones were 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import pulumi
@@ -14,6 +14,8 @@ import pulumi
 from tfeks.config import Config, ConfigError
 from tfeks.config.platform import Existing
 from tfeks.config.problems import refuse
+
+from . import state
 
 OUTPUT = "pinned"
 
@@ -29,18 +31,26 @@ class Pinned:
     zones: Sequence[str] = ()
     gpu_zone: str | None = None
     creator: str | None = None  # the principal that EKS made an admin
+    owner: str | None = None  # the person whose next stack of this name may reuse the file system
+    found: bool = False  # the volume is a retained file system that was found by its tags
+    cluster_name: str | None = None
+    version: str | None = None  # the Kubernetes version that `addons` were chosen for
+    addons: Mapping[str, str] = field(default_factory=dict)
+    bucket_regions: Mapping[str, str] = field(default_factory=dict)
 
 
 def _last_update() -> dict[str, Any]:
-    # A StackReference would answer too late to decide which resources exist.
-    name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
-    return pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
+    # A StackReference returns Outputs, which cannot decide which resources to declare.
+    return state.read_stack("readStackOutputs", "name")
 
 
 def recall(config: Config) -> Pinned:
     """The last update's choices. Refuses a `config` that would delete its volume."""
-    stored = _last_update().get("outputs", {}).get(OUTPUT, {})
-    before = Pinned(**{field.name: stored[field.name] for field in fields(Pinned) if field.name in stored})
+    outputs = _last_update().get("outputs", {})
+    stored = outputs.get(OUTPUT, {})
+    if stored.get("region"):  # the stack has a cluster of its own
+        stored = {"cluster_name": outputs.get("cluster_name"), **stored}
+    before = Pinned(**{each.name: stored[each.name] for each in fields(Pinned) if each.name in stored})
     _check_volume(config, before)
     return before
 
@@ -73,7 +83,8 @@ def _keeps_volume(config: Config, before: Pinned) -> bool:
         return before.volume == claim_id(config, existing) and before.made == (not storage.claim_name)
     if before.region != config.region:
         return False
-    return storage.file_system_id == before.volume if storage.file_system_id else before.made
+    # Without an id, `file_systems.choose` keeps the stack's own file system, and reports leaving any other.
+    return storage.file_system_id in (None, before.volume)
 
 
 def _check_volume(config: Config, before: Pinned) -> None:
@@ -93,4 +104,8 @@ def _check_volume(config: Config, before: Pinned) -> None:
             "To keep them, undo the change, run `pulumi up` with onDestroy: retain, and then make it again. "
             "To lose them, run `pulumi destroy` first.",
         )
-    pulumi.log.warn(f"storage: the stack lets go of {before.volume}. It stays, with the runs on it, and still bills.")
+    warn_detached(before.volume)
+
+
+def warn_detached(volume: str) -> None:
+    pulumi.log.warn(f"storage: the stack stops using {volume}. It is kept, with the runs on it, and still bills.")

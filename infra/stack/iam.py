@@ -10,10 +10,11 @@ import pulumi_aws as aws
 
 from tfeks.manifests.addons import split_url
 
+from .lookups import GITHUB
 from .site import Site
 
 Statement = dict[str, Any]
-GITHUB = "token.actions.githubusercontent.com"
+Statements = pulumi.Input[Sequence[Statement]]
 
 
 def _allow(actions: str, **rest: Any) -> Statement:
@@ -35,17 +36,29 @@ def pull_request_trust(provider_arn: pulumi.Input[str], repository: str) -> Stat
     )
 
 
-def preview(site: Site) -> list[Statement]:
-    """What `pulumi preview` asks. AWS's ReadOnlyAccess would also read every bucket."""
-    cluster = f"arn:{site.partition}:eks:{site.region}:{site.account}:cluster/{site.cluster_name}"
+def preview(site: Site, cluster: str) -> list[Statement]:
+    """What lookups.py asks during a preview. AWS's ReadOnlyAccess would also read every bucket."""
+    place = f"{site.region}:{site.account}"
     return [
-        _allow("ec2:DescribeAvailabilityZones ec2:DescribeInstanceTypeOfferings", Resource="*"),
-        _allow("eks:DescribeCluster", Resource=cluster),
+        _allow(
+            "ec2:DescribeAvailabilityZones ec2:DescribeInstanceTypeOfferings ec2:DescribeNetworkInterfaces "
+            "ec2:DescribeRegions eks:DescribeAddonVersions iam:ListOpenIDConnectProviders tag:GetResources",
+            Resource="*",
+        ),
+        _allow("eks:DescribeCluster", Resource=f"arn:{site.partition}:eks:{place}:cluster/{cluster}"),
+        _allow("eks:DescribeNodegroup", Resource=f"arn:{site.partition}:eks:{place}:nodegroup/{cluster}/*/*"),
+        _allow(
+            "elasticfilesystem:DescribeFileSystems elasticfilesystem:DescribeLifecycleConfiguration",
+            Resource=f"arn:{site.partition}:elasticfilesystem:{place}:file-system/*",
+        ),
+        _allow(
+            "iam:GetOpenIDConnectProvider", Resource=f"arn:{site.partition}:iam::{site.account}:oidc-provider/{GITHUB}"
+        ),
     ]
 
 
-def autoscaling(site: Site) -> list[Statement]:
-    place, name = f"{site.region}:{site.account}", site.cluster_name
+def autoscaling(site: Site, cluster: str) -> list[Statement]:
+    place = f"{site.region}:{site.account}"
     return [
         _allow(
             "autoscaling:DescribeAutoScalingGroups autoscaling:DescribeAutoScalingInstances "
@@ -55,11 +68,11 @@ def autoscaling(site: Site) -> list[Statement]:
             Resource="*",
         ),
         # How it learns the labels and taints of a group that has no node.
-        _allow("eks:DescribeNodegroup", Resource=f"arn:{site.partition}:eks:{place}:nodegroup/{name}/*/*"),
+        _allow("eks:DescribeNodegroup", Resource=f"arn:{site.partition}:eks:{place}:nodegroup/{cluster}/*/*"),
         _allow(
             "autoscaling:SetDesiredCapacity autoscaling:TerminateInstanceInAutoScalingGroup",
             Resource=f"arn:{site.partition}:autoscaling:{place}:autoScalingGroup:*:autoScalingGroupName/*",
-            Condition={"StringEquals": {f"aws:ResourceTag/k8s.io/cluster-autoscaler/{name}": "owned"}},
+            Condition={"StringEquals": {f"aws:ResourceTag/k8s.io/cluster-autoscaler/{cluster}": "owned"}},
         ),
     ]
 
@@ -76,8 +89,8 @@ def read_datasets(site: Site, urls: Iterable[str]) -> list[Statement]:
     return statements
 
 
-def _document(statements: Sequence[Statement]) -> pulumi.Output[str]:
-    return pulumi.Output.from_input({"Version": "2012-10-17", "Statement": list(statements)}).apply(json.dumps)
+def _document(statements: Statements) -> pulumi.Output[str]:
+    return pulumi.Output.from_input({"Version": "2012-10-17", "Statement": statements}).apply(json.dumps)
 
 
 def role(
@@ -87,7 +100,7 @@ def role(
     trust: Statement,
     *,
     managed: Sequence[str] = (),
-    statements: Sequence[Statement] = (),
+    statements: Statements = (),
 ) -> tuple[aws.iam.Role, list[pulumi.Resource]]:
     """The role, and the grants that whatever assumes it must wait for."""
     child = pulumi.ResourceOptions(parent=parent)
@@ -101,6 +114,6 @@ def role(
         )
         for policy in managed
     ]
-    if statements:
+    if isinstance(statements, pulumi.Output) or statements:
         grants.append(aws.iam.RolePolicy(name, role=made.name, policy=_document(statements), opts=child))
     return made, grants

@@ -14,7 +14,7 @@ from tfeks.manifests.common import GPU, GROUP_LABEL
 from . import iam
 from .cluster import Cluster
 from .network import Network
-from .site import Site
+from .site import Site, Tags
 
 _POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly")
 _STANDARD_IMAGE, _NVIDIA_IMAGE = "AL2023_x86_64_STANDARD", "AL2023_x86_64_NVIDIA"
@@ -77,6 +77,7 @@ class Nodes(pulumi.ComponentResource):
             scaling_config={"min_size": system.count, "desired_size": system.count, "max_size": system.count},
             labels={GROUP_LABEL: "system"},
         )
+        desired = min(max(site.gpu_nodes_now or 0, gpu.min_size), gpu.max_size)
         self.gpu = group(
             "gpu",
             gpu.disk_gib,
@@ -86,15 +87,15 @@ class Nodes(pulumi.ComponentResource):
             ami_type=_NVIDIA_IMAGE if model else _STANDARD_IMAGE,
             instance_types=list(gpu.instance_types),
             capacity_type="SPOT" if gpu.spot else "ON_DEMAND",
-            scaling_config={"min_size": gpu.min_size, "desired_size": gpu.min_size, "max_size": gpu.max_size},
-            ignore_scaling_changes=True,
+            scaling_config={"min_size": gpu.min_size, "desired_size": desired, "max_size": gpu.max_size},
+            ignore_scaling_changes=site.gpu_nodes_now is None,
             # Without this label the autoscaler adds more nodes while the first ones' GPUs are still unlisted.
             labels={GROUP_LABEL: "gpu", **({"k8s.amazonaws.com/accelerator": model} if model else {})},
             taints=[{"key": GPU, "value": "true", "effect": "NO_SCHEDULE"}],  # it overlooks a taint with no value
         )
         self.register_outputs({})
 
-    def _template(self, name: str, tags: dict[str, str], disk_gib: int) -> aws.ec2.LaunchTemplate:
+    def _template(self, name: str, tags: Tags, disk_gib: int) -> aws.ec2.LaunchTemplate:
         """It names no security group, as that would displace the cluster's."""
         return aws.ec2.LaunchTemplate(
             name,

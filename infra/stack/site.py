@@ -1,17 +1,24 @@
-"""Where on AWS the stack goes. Every question to AWS is asked here, before any resource is registered."""
+"""Where on AWS the stack goes and what it finds there. All of it is decided before any resource is registered."""
 
 import re
+import secrets
 from dataclasses import dataclass
+from typing import cast
 
 import pulumi
-import pulumi_aws as aws
+from pulumi.runtime import mocks, settings
 
-from tfeks.catalog import zones
+from tfeks.catalog import identities, programs, versions, zones
 from tfeks.config import Config
 from tfeks.config.platform import GpuNodes
 from tfeks.config.problems import refuse
+from tfeks.manifests.addons import split_url
 
+from . import file_systems, lookups
 from .history import Pinned
+from .state import State
+
+Tags = dict[str, pulumi.Input[str]]
 
 
 @dataclass(frozen=True)
@@ -19,55 +26,83 @@ class Site:
     region: str
     partition: str
     account: str
-    creator: str  # as `principal` spells it
-    cluster_name: str
+    creator: str  # see `identities.principal`
+    owner: str  # see `identities.owner`
+    cluster_name: pulumi.Output[str]
     zones: list[str]  # of the control plane and the system nodes
     gpu_zone: str
+    gpu_nodes_now: int | None  # looked up only for an update that changes the group's limits
+    addons: dict[str, str]  # versions by name
+    file_system: file_systems.Choice
+    bucket_regions: dict[str, str]
+    github_provider: str | None  # the ARN of an OIDC provider that is not one of the stack's resources
     tags: dict[str, str]
 
-    def named(self, name: str) -> dict[str, str]:
-        """The tags, with the one that the console shows."""
-        return self.tags | {"Name": f"{self.cluster_name}-{name}"}
+    def named(self, name: str) -> Tags:
+        """The tags, including the `Name` that the console shows."""
+        return {**self.tags, "Name": pulumi.Output.format("{}-{}", self.cluster_name, name)}
 
 
-def principal(arn: str) -> str:
-    """One spelling for a role and its sessions. A session's ARN has no path, and names are unique without it."""
-    arn = re.sub(r":sts::([0-9]+):assumed-role/([^/]+)/.*", r":iam::\1:role/\2", arn)
-    return re.sub(r"/.*/", "/", arn)
-
-
-def locate(config: Config, before: Pinned) -> Site:
+def locate(config: Config, before: Pinned, state: State) -> Site:
     region = config.region
     if region is None:
         raise refuse("aws:region", "is not set. Run `pulumi config set aws:region us-west-2`.")
-    if before.region != region:
-        before = Pinned()
-    caller = aws.get_caller_identity()
-    listed = aws.get_availability_zones()
-    names = listed.names or [f"{region}a", f"{region}b"]
-    usable = zones.usable(dict(zip(names, listed.zone_ids or names, strict=False)))
+    _require_aws_command()
+    cluster_name = _cluster_name(config.cluster.name, before, state)
+    before, state = before if before.region == region else Pinned(), state.within(region)
+    account, caller = lookups.caller()
+    owner = before.owner or identities.owner(caller)
+    usable = zones.usable(lookups.zone_ids(region))
     cluster_zones = zones.cluster_zones(usable, before.zones)
-    project, stack = pulumi.get_project(), pulumi.get_stack()
+    tags = {"tfeks:project": pulumi.get_project(), "tfeks:stack": pulumi.get_stack()}
     return Site(
         region=region,
-        partition=caller.arn.split(":")[1] if caller.arn else "aws",
-        account=caller.account_id,
-        creator=before.creator or principal(caller.arn or ""),
-        cluster_name=re.sub(r"[^\w-]", "-", f"{project}-{stack}")[:100],
+        partition=caller.split(":")[1] if caller else "aws",
+        account=account,
+        creator=before.creator or identities.principal(caller),
+        owner=owner,
+        cluster_name=cluster_name,
         zones=cluster_zones,
         gpu_zone=_gpu_zone(config.cluster.gpu_nodes, usable, cluster_zones, before.gpu_zone),
-        tags={"tfeks:project": project, "tfeks:stack": stack},
+        gpu_nodes_now=_gpu_nodes_now(config.cluster.gpu_nodes, state),
+        addons=_addons(config, before, state),
+        file_system=file_systems.choose(config.storage, before, state, tags, owner),
+        bucket_regions=_bucket_regions(config, region, before),
+        github_provider=_github_provider(config, state),
+        tags=tags,
     )
+
+
+def _require_aws_command() -> None:
+    """pulumi-eks makes the same check, but later and with a traceback. A user's mock test does not run it."""
+    if not isinstance(settings.get_monitor(), mocks.MockMonitor):
+        try:
+            programs.aws_version()
+        except programs.Unusable as error:
+            raise refuse("aws", str(error)) from None
+
+
+def _cluster_name(given: str | None, before: Pinned, state: State) -> pulumi.Output[str]:
+    existing = state.cluster_name or before.cluster_name
+    if given and existing and given != existing:
+        raise refuse(
+            "cluster.name",
+            f"{given}, but the cluster is called {existing}, and EKS cannot rename it. "
+            "Remove the key, or run `pulumi destroy` first.",
+        )
+    if name := given or existing or state.planned_cluster_name:
+        return pulumi.Output.from_input(name)
+    if pulumi.runtime.is_dry_run():
+        # The update runs the program again and would draw another name, which a saved plan would reject.
+        return pulumi.Output.from_input(cast(str, pulumi.UNKNOWN))
+    prefix = re.sub(r"[^\w-]", "-", f"{pulumi.get_project()}-{pulumi.get_stack()}").lstrip("-_")
+    return pulumi.Output.from_input(f"{prefix[:93]}-{secrets.token_hex(3)}")
 
 
 def _gpu_zone(nodes: GpuNodes, usable: list[str], cluster_zones: list[str], pinned: str | None) -> str:
     offering = set(usable)
     for name in nodes.instance_types:
-        offers = aws.ec2.get_instance_type_offerings(
-            location_type="availability-zone", filters=[{"name": "instance-type", "values": [name]}]
-        )
-        if offers.locations is not None:
-            offering &= set(offers.locations)
+        offering = lookups.zones_offering(name, offering)
     types = " and ".join(nodes.instance_types)
     chosen = zones.gpu_zone(offering, cluster_zones, nodes.zone or pinned)
     if chosen is None:
@@ -76,3 +111,48 @@ def _gpu_zone(nodes: GpuNodes, usable: list[str], cluster_zones: list[str], pinn
         fix = f"Use {' or '.join(sorted(offering))}, or remove the key."
         raise refuse("cluster.gpuNodes.zone", f"{nodes.zone} does not offer {types} to EKS. {fix}")
     return chosen
+
+
+def _gpu_nodes_now(nodes: GpuNodes, state: State) -> int | None:
+    """The provider sends a new maximum together with the desired size in the state, which is usually still 0."""
+    group = state.gpu_group
+    if group is None or group["scalingConfig"]["maxSize"] == nodes.max_size:
+        return None
+    size = lookups.desired_size(group["clusterName"], group["nodeGroupName"])
+    if size is not None and size > nodes.max_size:
+        pulumi.log.warn(
+            f"cluster.gpuNodes.maxSize: {nodes.max_size}, but the group has {size} nodes now. "
+            f"EKS will terminate {size - nodes.max_size}, even if they are training."
+        )
+    return size
+
+
+def _addons(config: Config, before: Pinned, state: State) -> dict[str, str]:
+    cluster = config.cluster
+    version, installed = (before.version, before.addons) if before.version else (state.version, state.addons)
+    chosen = {**(installed if version == cluster.version else {}), **cluster.addon_versions}
+    needed = [name for name in versions.ADDONS if config.storage.datasets or name != versions.S3_DRIVER]
+    found = {name: chosen.get(name) or lookups.default_version(name, cluster.version) for name in needed}
+    return {name: each for name, each in found.items() if each}
+
+
+def _bucket_regions(config: Config, region: str, before: Pinned) -> dict[str, str]:
+    found = {}
+    for name, url in config.storage.datasets.items():
+        key, (bucket, _) = f"storage.datasets.{name}", split_url(url)
+        if bucket in before.bucket_regions:
+            found[bucket] = before.bucket_regions[bucket]
+        elif bucket not in found:
+            found[bucket] = lookups.bucket_region(key, bucket, region)
+            if found[bucket] != region:
+                pulumi.log.warn(
+                    f"{key}: {bucket} is in {found[bucket]}, so every read is billed as traffic between regions "
+                    f"and through the NAT gateway. A copy in {region} avoids both."
+                )
+    return found
+
+
+def _github_provider(config: Config, state: State) -> str | None:
+    if config.ci.github_repository and not config.ci.oidc_provider_arn and not state.has_github_provider:
+        return lookups.github_provider()
+    return config.ci.oidc_provider_arn

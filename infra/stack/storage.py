@@ -2,12 +2,11 @@
 
 import pulumi
 import pulumi_aws as aws
+from tfeks.catalog.identities import OWNER_TAG
 
-from tfeks.config import Config
 from tfeks.manifests.common import USER
 
 from .cluster import Cluster
-from .history import Pinned
 from .network import Network
 from .site import Site
 
@@ -20,29 +19,24 @@ class Storage(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        config: Config,
         site: Site,
         network: Network,
         cluster: Cluster,
-        before: Pinned,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:Storage", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        given = config.storage.file_system_id
-        # The stack's own file system stays declared when its id is handed back, so nothing changes.
-        self.made = given is None or (before.made and before.volume == given)
-        self.deletable = given is None and config.storage.on_destroy == "delete"
-        if given is None or self.made:
+        chosen = site.file_system
+        if chosen.reused is None:
             self.file_system_id = aws.efs.FileSystem(
                 name,
                 encrypted=True,
                 throughput_mode="elastic",  # a nearly empty file system has almost no bursting throughput
-                tags=site.named("data"),
-                opts=pulumi.ResourceOptions(parent=self, retain_on_delete=not self.deletable),
+                tags=site.named("data") | {OWNER_TAG: site.owner},
+                opts=pulumi.ResourceOptions(parent=self, retain_on_delete=not chosen.deletable),
             ).id
         else:
-            self.file_system_id = pulumi.Output.from_input(given)
+            self.file_system_id = pulumi.Output.from_input(chosen.reused)
 
         aws.efs.BackupPolicy(
             name,

@@ -33,7 +33,7 @@ def objects() -> list[dict]:
         addons.autoscaler(config, "tfeks-dev"),
         *addons.autoscaler_access(),
         *addons.preview_access(),
-        *addons.persistent_volumes(config, "fs-1::fsap-1").values(),
+        *addons.persistent_volumes(config, "fs-1::fsap-1", {"bucket": "us-west-2"}).values(),
     ]
 
 

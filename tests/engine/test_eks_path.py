@@ -1,6 +1,9 @@
 """The real engine takes the EKS stack through its life. AWS and the cluster are stand-ins."""
 
 import json
+import os
+import re
+from pathlib import Path
 
 from tests.engine.project import Project
 
@@ -13,8 +16,8 @@ CONFIG = {
 
 
 def assert_in_order(journal: list[dict], *kinds: str) -> None:
-    """All of each kind are finished before any of the next is begun."""
-    groups = [[entry for entry in journal if entry["type"].endswith(f":{kind}")] for kind in kinds]
+    """All of each kind (a type, or one resource's name) are finished before any of the next is begun."""
+    groups = [[each for each in journal if kind in (each["type"].rpartition(":")[2], each["name"])] for kind in kinds]
     for kind, earlier, later in zip(kinds, groups, groups[1:], strict=False):
         assert max(entry["finished"] for entry in earlier) <= min(entry["started"] for entry in later), kind
 
@@ -23,7 +26,7 @@ def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(tmp_pa
     project = Project(tmp_path)
     project.configure(CONFIG)
     project.pulumi("config", "set", "--secret", "--path", "tfeks:training.secretEnv.TOKEN", "hunter2")
-    project.env["STANDIN_ZONES"] = "bcd"
+    project.env |= {"STANDIN_ZONES": "bcd", "AWS_PROFILE": "laptop"}
     preview = project.preview()
     assert project.journal() == []
 
@@ -35,16 +38,23 @@ def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(tmp_pa
     assert "hunter2" not in public and "aHVudGVyMg" not in public
     assert "get-token" not in project.pulumi("stack", "output").stdout
 
-    # AWS now lists its zones in another order, with a new one that sorts first.
-    project.env["STANDIN_ZONES"] = "dacb"
+    # As for a pull request: no profile. AWS now has newer add-ons, and a new zone that sorts first.
+    del project.env["AWS_PROFILE"]
+    project.env |= {"STANDIN_ZONES": "dacb", "STANDIN_ACCOUNT": json.dumps({"addon_build": 2, "busy_nodes": 3})}
     assert project.changes() == []
 
+    project.pulumi("config", "set", "--path", "tfeks:cluster.gpuNodes.maxSize", "8")
+    (resized,) = (step for step in project.preview()["steps"] if step["op"] != "same" and "aws:" in step["urn"])
+    assert resized["op"] == "update"
+    assert resized["newState"]["inputs"]["scalingConfig"] == {"minSize": 0, "desiredSize": 3, "maxSize": 8}
+
+    file_system = project.outputs()["file_system_id"]
     project.destroy()
     deleted = project.journal()[len(created) :]
     for chain in (
-        ("Route", "NodeGroup", "Addon", "Job"),
+        ("Route", "NodeGroup", "addons-coredns", "Job"),
         ("RolePolicyAttachment", "Job"),
-        ("LogGroup", "Cluster", "NodeGroup"),
+        ("LogGroup", "Cluster", "cluster-vpc-cni", "NodeGroup"),
         ("MountTarget", "Job"),
         ("AccessPoint", "PersistentVolumeClaim", "Job"),
     ):
@@ -54,6 +64,29 @@ def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(tmp_pa
     assert {urn.split("::")[2].rpartition(":")[2] for urn in left} == {
         *("FileSystem", "BackupPolicy", "OpenIdConnectProvider")
     }
+
+    again = project.preview()
+    assert any(f"reusing {file_system}" in each["message"] for each in again["diagnostics"])
+    assert not [step for step in again["steps"] if re.search(":(FileSystem|OpenIdConnectProvider)::", step["urn"])]
+
+
+def test_a_first_update_that_failed_halfway_is_continued(tmp_path):
+    project = Project(tmp_path)
+    project.configure({"aws:region": "us-west-2", "tfeks:storage": {"onDestroy": "delete"}})
+    project.env["STANDIN_FAILING"] = "eks:NodeGroup"
+    assert project.up(check=False).returncode
+    assert {"Cluster", "FileSystem"} <= {entry["type"].rpartition(":")[2] for entry in project.journal()}
+    assert {op for op, kind, _ in project.changes() if kind.startswith("aws:")} == {"create"}
+
+
+def test_a_missing_aws_command_is_refused_in_plain_words(tmp_path):
+    project = Project(tmp_path)
+    project.configure({"aws:region": "us-west-2"})
+    folders = project.env["PATH"].split(os.pathsep)
+    project.env["PATH"] = os.pathsep.join(each for each in folders if not Path(each, "aws").exists())
+    done = project.up(check=False)
+    assert done.returncode and project.journal() == []
+    assert "`aws` is not on PATH. Install" in done.stdout and "Traceback" not in done.stdout + done.stderr
 
 
 def test_a_misspelt_key_is_refused_in_plain_words(tmp_path):

@@ -10,6 +10,7 @@ import logging
 import runpy
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +18,23 @@ import pulumi
 from pulumi.runtime import config as runtime_config
 from pulumi.runtime import mocks, settings, stack
 
+from tests.engine.standins.aws_account import Account, Failure
+from tests.engine.standins.aws_tables import ACCOUNT
 from tests.engine.standins.values import decode, plain
+from tests.stack.children import Expansion
 
 MAIN = Path(__file__).parents[2] / "__main__.py"
 REGION = {"aws:region": "us-west-2"}
-ACCOUNT = "123456789012"
-ZONES = {f"us-west-2{letter}": f"usw2-az{number}" for number, letter in enumerate("abcd", 1)}
+ZONES = Account().zones
 KUBECONFIG = {"users": [{"name": "aws", "user": {"exec": {"command": "aws", "args": ["eks", "get-token"]}}}]}
 
 
 @dataclass
-class Cloud:
-    """What invokes answer."""
+class Cloud(Account):
+    """The account, and what Pulumi has stored about the stack."""
 
-    zones: dict[str, str] = field(default_factory=lambda: dict(ZONES))
-    offerings: dict[str, list[str]] = field(default_factory=dict)  # a type that is missing is offered everywhere
-    caller: str = f"arn:aws:iam::{ACCOUNT}:user/deployer"
     last_outputs: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, dict] = field(default_factory=dict)  # by URN, each with its type and outputs
     silent: bool = False  # answers nothing, as the simplest mocks do
 
 
@@ -57,7 +58,8 @@ class Resource:
 @dataclass
 class Result:
     resources: dict[str, Resource] = field(default_factory=dict)
-    invokes: list[str] = field(default_factory=list)
+    invokes: list[tuple[str, dict]] = field(default_factory=list)  # token and arguments
+    region: str = ""
     exports: dict[str, Any] = field(default_factory=dict)  # with secrets marked
     warnings: list[str] = field(default_factory=list)
     refusal: str | None = None
@@ -65,6 +67,28 @@ class Result:
     @property
     def outputs(self) -> dict[str, Any]:
         return plain(self.exports)
+
+    @cached_property
+    def state(self) -> dict[str, dict]:
+        """By URN, each with its type, id, inputs and outputs. Includes the children of the eks components."""
+        expansion = Expansion(self.region)
+        for each in (*self.all("eks:Cluster"), *self.all("eks:ManagedNodeGroup")):
+            expansion.construct(each.request)
+        return expansion.children | {
+            urn: {"type": each.request.type, "id": each.outputs["id"], "inputs": each.inputs, "outputs": each.outputs}
+            for urn, each in self.resources.items()
+            if each.kind.startswith("aws:")
+        }
+
+    def deployed(self, **changes: Any) -> Cloud:
+        """What the next update finds."""
+        found = {"resources": list(self.state.values()), "state": self.state, "last_outputs": self.outputs}
+        return Cloud(**found | changes)
+
+    def destroyed(self, **changes: Any) -> Cloud:
+        """What an update finds after `pulumi destroy`."""
+        kept = [self.state[urn] for urn, each in self.resources.items() if each.request.retainOnDelete]
+        return Cloud(resources=kept, deleted=[each for each in self.state.values() if each not in kept], **changes)
 
     def all(self, kind: str) -> list[Resource]:
         return [each for each in self.resources.values() if each.kind == kind]
@@ -101,23 +125,25 @@ class _Providers(pulumi.runtime.Mocks):
         if args.typ == "eks:index:Cluster":
             return None, {"kubeconfigJson": json.dumps(KUBECONFIG), "clusterSecurityGroupId": "sg-of-eks"}
         computed = {"name": identifier, "arn": f"arn:aws:iam::{ACCOUNT}:role/{identifier}", "latestVersion": 1}
+        computed["region"] = self.result.region
+        if args.typ.endswith("FileSystem"):
+            computed["arn"] = f"arn:aws:elasticfilesystem:{self.result.region}:{ACCOUNT}:file-system/{identifier}"
         if args.typ.endswith("OpenIdConnectProvider"):
             computed["arn"] = f"arn:aws:iam::{ACCOUNT}:oidc-provider/{args.inputs['url'].removeprefix('https://')}"
         return identifier, (computed | args.inputs if args.typ.startswith("aws:") else {})
 
     def call(self, args):
-        self.result.invokes.append(args.token)
-        cloud = self.cloud
-        match "" if cloud.silent else args.token.rpartition(":")[2]:
-            case "readStackOutputs":
-                return {"outputs": cloud.last_outputs, "secretOutputNames": ["kubeconfig"]}
-            case "getCallerIdentity":
-                return {"accountId": ACCOUNT, "arn": cloud.caller}
-            case "getAvailabilityZones":
-                return {"names": list(cloud.zones), "zoneIds": list(cloud.zones.values())}
-            case "getInstanceTypeOfferings":
-                return {"locations": cloud.offerings.get(args.args["filters"][0]["values"][0], list(cloud.zones))}
-        return {}
+        self.result.invokes.append((args.token, args.args))
+        if self.cloud.silent:
+            return {}
+        if args.token == "pulumi:pulumi:readStackOutputs":
+            return {"outputs": self.cloud.last_outputs, "secretOutputNames": ["kubeconfig"]}
+        if args.token == "pulumi:pulumi:readStackResourceOutputs":
+            return {"outputs": self.cloud.state}
+        try:
+            return self.cloud.answer(args.token, args.args)
+        except Failure as failure:
+            return {}, [("", str(failure))]
 
 
 class _Monitor(mocks.MockMonitor):
@@ -146,7 +172,7 @@ class _Warnings(logging.Logger):
 
 def run(config: dict[str, Any], cloud: Cloud | None = None, *, preview: bool = False, main: Path = MAIN) -> Result:
     """`config` has full keys, such as `tfeks:training`."""
-    result = Result()
+    result = Result(region=config.get("aws:region", ""))
 
     async def program() -> None:
         providers = _Providers(cloud or Cloud(), result, preview)

@@ -1,13 +1,16 @@
 """Who may do what."""
 
 import json
+import re
 from fnmatch import fnmatchcase
 from functools import cache
+from pathlib import Path
 
 import parliament
 import pytest
 
-from tests.stack.mocks import ACCOUNT, REGION, Result, run
+from tests.stack.mocks import ACCOUNT, REGION, Cloud, Result, run
+from tfeks.infra import lookups
 
 GITHUB = "token.actions.githubusercontent.com"
 DATASETS = {"images": "s3://shared/train/", "all": "s3://whole"}
@@ -88,19 +91,47 @@ def test_the_preview_role_trusts_one_repository(repository, subject, trusted):
     assert any(fnmatchcase(subject, pattern) for pattern in condition["StringLike"][f"{GITHUB}:sub"]) == trusted
 
 
-def test_an_accounts_oidc_provider_is_reused():
+def test_the_accounts_oidc_provider_is_found_and_the_stacks_own_stays_declared():
+    config, first = REGION | {"tfeks:ci": {"githubRepository": "owner/name"}}, stack()
+    assert run(config, first.deployed()).all("aws:OpenIdConnectProvider")
+    again = run(config, first.destroyed())
+    assert not again.all("aws:OpenIdConnectProvider") and trust(again) == trust(first)
+
+
+def test_an_oidc_provider_that_would_reject_the_workflows_token_is_refused():
+    other = {"type": "aws:OpenIdConnectProvider", "inputs": {"url": f"https://{GITHUB}", "clientIdLists": ["other"]}}
+    result = run(REGION | {"tfeks:ci": {"githubRepository": "owner/name"}}, Cloud(resources=[other]))
+    assert "--client-id sts.amazonaws.com" in result.refusal
+
+
+def test_a_given_oidc_provider_is_used():
     arn = f"arn:aws:iam::{ACCOUNT}:oidc-provider/{GITHUB}"
     assert trust(stack(provider=arn))["Principal"] == {"Federated": arn}
     assert not stack(provider=arn).all("aws:OpenIdConnectProvider")
     assert trust(stack())["Principal"] == {"Federated": stack().one("aws:OpenIdConnectProvider").outputs["arn"]}
 
 
+# What terraform-provider-aws calls for each lookup.
+CALLS = {
+    "aws.get_caller_identity": "",
+    "aws.get_availability_zones": "ec2:DescribeAvailabilityZones",
+    "aws.get_regions": "ec2:DescribeRegions",
+    "aws.ec2.get_instance_type_offerings": "ec2:DescribeInstanceTypeOfferings",
+    "aws.ec2.get_network_interfaces": "ec2:DescribeNetworkInterfaces",
+    "aws.efs.get_file_system": "elasticfilesystem:DescribeFileSystems elasticfilesystem:DescribeLifecycleConfiguration",
+    "aws.eks.get_addon_version": "eks:DescribeAddonVersions",
+    "aws.eks.get_node_group": "eks:DescribeNodegroup",
+    "aws.iam.get_open_id_connect_provider": "iam:ListOpenIDConnectProviders iam:GetOpenIDConnectProvider",
+    "aws.resourcegroupstaggingapi.get_resources": "tag:GetResources",
+    "aws.s3.get_bucket": "",  # a denial also shows the region
+}
+
+
 def test_the_preview_role_can_ask_what_the_program_asks_and_can_change_nothing():
     arn = stack().outputs["ci_role_arn"]
-    actions = {action.partition(":")[2] for each in statements(arn) for action in each["Action"]}
-    assert all(action.startswith("Describe") for action in actions)
-    asked = {token.rpartition(":get")[2] for token in stack().invokes if token.startswith("aws:")}
-    assert {f"Describe{each}" for each in asked - {"CallerIdentity"}} <= actions
+    source = "".join(path.read_text() for path in Path(lookups.__file__).parent.glob("*.py"))
+    needed = {action for name in re.findall(r"aws\.(?:\w+\.)?get_\w+", source) for action in CALLS[name].split()}
+    assert {action for each in statements(arn) for action in each["Action"]} == needed | {"eks:DescribeCluster"}
 
     entry, binding = stack().one("aws:AccessEntry"), stack().one("kubernetes:ClusterRoleBinding", "preview")
     assert (entry["principalArn"], entry["kubernetesGroups"]) == (arn, [binding["subjects"][0]["name"]])

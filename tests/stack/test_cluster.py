@@ -53,6 +53,23 @@ def test_the_kubeconfig_is_secret():
     assert json.loads(stack().outputs["kubeconfig"]) == KUBECONFIG
 
 
+def test_the_connection_has_the_same_kubeconfig_and_is_not_secret(tmp_path):
+    (tmp_path / "__main__.py").write_text(
+        "import pathlib, pulumi\n"
+        "from tfeks.infra import Platform, load_config\n"
+        "pulumi.export('connection', Platform('platform', load_config(pathlib.Path())).connection)\n"
+    )
+    result = run(REGION, main=tmp_path / "__main__.py")
+    assert result.exports["connection"] == {"kubeconfig": stack().outputs["kubeconfig"]}
+
+
+@pytest.mark.parametrize("settings", [{}, {"aws:profile": "research"}])
+def test_the_shells_profile_is_stored_nowhere(settings, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "laptop")
+    stored = json.dumps(run(REGION | settings).state)
+    assert "laptop" not in stored and ("research" in stored) == bool(settings)
+
+
 def test_the_kubeconfig_uses_the_identity_that_made_the_cluster():
     role = f"arn:aws:iam::{ACCOUNT}:role/deploy"
     result = run(REGION | {"aws:profile": "research", "aws:assumeRoles": [{"roleArn": role}]})
@@ -92,15 +109,13 @@ def test_addons_wait_for_a_node_without_taints_and_are_pinned():
     for addon in stack().all("aws:Addon"):
         assert untainted.urn in stack().needs(addon)
         installed[addon["addonName"]] = addon["addonVersion"]
-    assert installed == versions.KUBERNETES[cluster["version"]].addons
+    assert installed == {name: Cloud().getAddonVersion(name, cluster["version"])["version"] for name in versions.ADDONS}
     assert {group["version"] for group in stack().all("eks:ManagedNodeGroup")} == {cluster["version"]}
 
 
 @pytest.mark.parametrize("version", versions.KUBERNETES)
-def test_pins_follow_the_clusters_minor_version(version):
-    release = versions.KUBERNETES[version]
-    assert f":v{version}." in release.autoscaler_image
-    assert release.kube_proxy.startswith(f"v{version}.")
+def test_the_autoscaler_has_the_clusters_minor_version(version):
+    assert f":v{version}." in versions.KUBERNETES[version].autoscaler_image
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tests.engine.standins import aws_tables, kube_rules
 from tests.engine.standins.values import at
-from tests.stack.mocks import REGION, Resource, run
+from tests.stack.mocks import REGION, Cloud, Resource, run
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/released/stack.json"
+OUTPUTS = {"cluster_name": "tfeks-dev", "pinned": {"region": "us-west-2", "volume": "filesystem-storage", "made": True}}
 # What the eks components pass on to properties that replace the cluster or a node group.
 COMPONENTS = {
     "eks:Cluster": "name vpcId privateSubnetIds serviceRole ipFamily kubernetesServiceIpAddressRange",
@@ -30,7 +31,7 @@ def replacing(resource: Resource) -> list[str]:
 
 def default_stack() -> dict[str, dict]:
     """Without the Job and what is named for the run or the launcher: a new launcher resumes the run in a new Job."""
-    result = run(REGION)
+    result = run(REGION, Cloud(last_outputs=OUTPUTS))
     per_run = result.outputs["job_name"]
     return {
         urn: {path: value for path in replacing(each) if (value := at(each.inputs, path)) is not None}

@@ -51,7 +51,8 @@ def test_a_reused_file_system_shows_the_same_folder_and_is_backed_up():
     first = run(REGION)
     second = run(REGION | storage(fileSystemId=OTHER) | {"tfeks:cluster": {"namespace": "other"}})
     assert first.one("aws:FileSystem")["encrypted"] and not second.all("aws:FileSystem")
-    assert second.one("aws:AccessPoint").inputs == first.one("aws:AccessPoint").inputs | {"fileSystemId": OTHER}
+    assert second.one("aws:AccessPoint")["fileSystemId"] == OTHER
+    assert second.one("aws:AccessPoint")["rootDirectory"] == first.one("aws:AccessPoint")["rootDirectory"]
     for result in (first, second):
         backups = result.one("aws:BackupPolicy")
         assert backups.inputs == {
@@ -77,3 +78,30 @@ def test_taking_over_a_namespace_is_announced_once_and_never_done_with_a_given_c
 def test_an_edit_that_kubernetes_would_reject_is_refused_before_it_stops_the_run(edit):
     result = run(EXISTING | storage(**edit), Cloud(last_outputs=run(EXISTING).outputs))
     assert "cannot change" in result.refusal and not result.resources
+
+
+def mount_options(result, driver: str) -> list[str]:
+    volumes = [each["spec"] for each in result.all("kubernetes:PersistentVolume")]
+    (options,) = (each["mountOptions"] for each in volumes if each["csi"]["driver"].startswith(driver))
+    return options
+
+
+def test_a_new_run_is_not_hidden_by_the_cache_of_missing_files():
+    assert "lookupcache=positive" in mount_options(run(REGION), "efs")
+
+
+@pytest.mark.parametrize("access", [True, False])
+@pytest.mark.parametrize(("region", "options"), [("us-west-2", []), ("eu-west-1", ["region eu-west-1"])])
+def test_a_dataset_is_mounted_from_its_own_region_whoever_may_read_it(region, options, access):
+    config = REGION | storage(datasets={"images": "s3://bucket/train"})
+    first = run(config, Cloud(buckets={"bucket": region}, bucket_access=access))
+    later = run(config, first.deployed(denied=("getBucket", "getRegions")))
+    for result in (first, later):
+        assert [each for each in mount_options(result, "s3") if each.startswith("region")] == options
+    assert any("between regions" in each for each in first.warnings) == bool(options)
+
+
+@pytest.mark.parametrize(("region", "cause"), [(None, "does not exist"), ("me-south-1", "none of this account's")])
+def test_a_dataset_that_could_never_mount_is_refused(region, cause):
+    result = run(REGION | storage(datasets={"images": "s3://bucket"}), Cloud(buckets={"bucket": region}))
+    assert result.refusal.startswith("storage.datasets.images: ") and cause in result.refusal

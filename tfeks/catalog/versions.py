@@ -1,4 +1,4 @@
-"""Every pinned image and add-on version."""
+"""Every pinned image, and the Kubernetes versions and add-ons that a stack can have."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,9 @@ TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.17.0"
 TRANSFER_IMAGE = "python:3.12-slim"
 DEVICE_PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
 
-# `aws eks describe-addon-versions --addon-name NAME --kubernetes-version VERSION` lists the choices.
-ADDONS = {
-    "vpc-cni": "v1.22.4-eksbuild.3",
-    "eks-pod-identity-agent": "v1.3.10-eksbuild.3",
-    "aws-efs-csi-driver": "v3.4.1-eksbuild.1",
-    "aws-mountpoint-s3-csi-driver": "v2.7.0-eksbuild.1",
-}
+# EKS supplies their versions.
+S3_DRIVER = "aws-mountpoint-s3-csi-driver"
+ADDONS = ("vpc-cni", "kube-proxy", "coredns", "eks-pod-identity-agent", "aws-efs-csi-driver", S3_DRIVER)
 
 # Before this release, Keras 3 does not reduce gradients under MultiWorkerMirroredStrategy: each worker trains alone.
 FIRST_SOUND_KERAS = "3.5.0"
@@ -35,18 +31,13 @@ class Release:
     standard_support_ends: str  # ISO date
     extended_support: bool  # past that date when this table was written
     autoscaler_image: str
-    kube_proxy: str
-    coredns: str
-
-    @property
-    def addons(self) -> dict[str, str]:
-        return ADDONS | {"kube-proxy": self.kube_proxy, "coredns": self.coredns}
 
 
 DEFAULT_KUBERNETES = "1.36"
 _AUTOSCALER = "registry.k8s.io/autoscaling/cluster-autoscaler"
 KUBERNETES = {
-    "1.34": Release("2026-12-02", True, f"{_AUTOSCALER}:v1.34.2", "v1.34.6-eksbuild.29", "v1.12.4-eksbuild.57"),
-    "1.35": Release("2027-03-27", False, f"{_AUTOSCALER}:v1.35.2", "v1.35.3-eksbuild.29", "v1.13.2-eksbuild.50"),
-    "1.36": Release("2027-08-02", False, f"{_AUTOSCALER}:v1.36.1", "v1.36.0-eksbuild.25", "v1.14.7-eksbuild.10"),
+    "1.34": Release("2026-12-02", True, f"{_AUTOSCALER}:v1.34.2"),
+    "1.35": Release("2027-03-27", False, f"{_AUTOSCALER}:v1.35.2"),
+    "1.36": Release("2027-08-02", False, f"{_AUTOSCALER}:v1.36.1"),
+    "1.37": Release("2027-12-01", False, f"{_AUTOSCALER}:v1.37.0"),
 }

@@ -64,7 +64,9 @@ class Storage(Section):
     on_destroy: Annotated[Literal["retain", "delete"], one_of("retain", "delete")] = key(
         "retain", "`retain` or `delete`: what `pulumi destroy` does with the results."
     )
-    file_system_id: f.FileSystemId | None = key(None, "Use this EFS file system. Unset: the stack's own, or the one it retained.")
+    file_system_id: f.FileSystemId | None = key(
+        None, "Use this EFS file system. Unset: the stack's own, or the one it retained."
+    )
     storage_class: f.ObjectName | None = key(None, "Existing cluster: class of the claim. Unset: the default.")
     access_mode: Annotated[str, one_of("ReadWriteMany", "ReadWriteOnce")] = key(
         "ReadWriteMany", "Existing cluster: `ReadWriteOnce` keeps all pods on one node."

@@ -1,6 +1,7 @@
 """The objects that only the stack's own cluster needs: GPUs, scaling, volumes and the previewer's rights."""
 
 import re
+from collections.abc import Mapping
 
 from ..catalog import versions
 from ..catalog.instances import instances
@@ -126,15 +127,23 @@ def preview_access() -> list[Manifest]:
     return _grant(PREVIEW_GROUP, None, rules, {"apiGroup": _RBAC, "kind": "Group", "name": PREVIEW_GROUP})
 
 
-def persistent_volumes(config: Config, efs_handle: object) -> dict[str, Manifest]:
+def persistent_volumes(config: Config, efs_handle: object, bucket_regions: Mapping[str, str]) -> dict[str, Manifest]:
     """By the name of their claim. `efs_handle` stands for `FILE-SYSTEM::ACCESS-POINT`, and is only passed on."""
-    efs = {"csi": {"driver": "efs.csi.aws.com", "volumeHandle": efs_handle}}
+    efs = {
+        # By default NFS caches "no such file" for up to a minute, which hides a new run from other nodes.
+        "mountOptions": ["lookupcache=positive"],
+        "csi": {"driver": "efs.csi.aws.com", "volumeHandle": efs_handle},
+    }
     sources: dict[str, Manifest] = {config.run.platform.claim: efs}
     for name, url in config.storage.datasets.items():
         claim, (bucket, prefix) = volumes.dataset_claim_name(name, url), split_url(url)
         options = ["read-only", "allow-other", f"uid={USER}", f"gid={USER}"]
+        if prefix:
+            options.append(f"prefix {prefix}")
+        if bucket_regions[bucket] != config.region:
+            options.append(f"region {bucket_regions[bucket]}")  # Mountpoint does not follow S3's redirect
         sources[claim] = {
-            "mountOptions": [*options, f"prefix {prefix}"] if prefix else options,
+            "mountOptions": options,
             "csi": {"driver": "s3.csi.aws.com", "volumeHandle": claim, "volumeAttributes": {"bucketName": bucket}},
         }
     return {item["metadata"]["name"]: _volume(item, sources) for item in volumes.claims(config)}

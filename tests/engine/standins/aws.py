@@ -1,15 +1,24 @@
-"""A stand-in for the aws provider. Its resources exist in the stack's state and nowhere else."""
+"""A stand-in for the aws provider. Its account holds what the journal says was created and not deleted.
 
+STANDIN_ACCOUNT has further fields of `Account` as JSON, STANDIN_ZONES the letters of the zones in the order that
+AWS lists them, and STANDIN_FAILING a type, such as `eks:Addon`, that cannot be created.
+"""
+
+import json
+import os
 import secrets
 import time
 from collections import defaultdict
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import Any
 
+import grpc
 from google.protobuf.empty_pb2 import Empty
 from pulumi.runtime import proto
 
-from tests.engine.standins.aws_tables import ACCOUNT, INVOKES, KINDS, Kind
+from tests.engine.standins.aws_account import Account, Failure, zones
+from tests.engine.standins.aws_tables import ACCOUNT, KINDS, Kind
 from tests.engine.standins.provider import (
     Provider,
     Refusal,
@@ -31,7 +40,7 @@ def _key(token: str) -> str:
     return f"{module.split('/')[0]}:{member}"
 
 
-def _kind(urn: str) -> Kind:
+def kind_of(urn: str) -> Kind:
     return KINDS.get(_key(type_of(urn)), Kind())
 
 
@@ -53,6 +62,30 @@ def _outputs(kind: Kind, inputs: dict, computed: dict) -> dict:
     return with_secrets_of(inputs, outputs)
 
 
+def invent(kind: Kind, inputs: dict, region: str, identifier: str = "") -> tuple[str, dict]:
+    """The id and the outputs of a new resource."""
+    words = defaultdict(lambda: identifier, plain(inputs))
+    now = datetime.now(timezone.utc).isoformat()
+    words.update(account=ACCOUNT, region=region, token=secrets.token_hex(9)[:17], now=now)
+    words["id"] = identifier or kind.id.format_map(words)
+    templates = {"arn": kind.arn, **kind.computed}
+    computed = _fill(templates, lambda leaf: leaf.format_map(words) if isinstance(leaf, str) else leaf)
+    return words["id"], _outputs(kind, inputs, computed) | {"region": region}
+
+
+def _account(region: str) -> Account:
+    journal = Path(os.environ["STANDIN_JOURNAL"])
+    entries = map(json.loads, journal.read_text().splitlines() if journal.exists() else [])
+    latest = {(each["type"], each["id"]): each for each in entries}.values()
+    return Account(
+        region,
+        zones(region, os.environ.get("STANDIN_ZONES", "abc")),
+        resources=[each for each in latest if each["op"] != "delete"],
+        deleted=[each for each in latest if each["op"] == "delete"],
+        **json.loads(os.environ.get("STANDIN_ACCOUNT", "{}")),
+    )
+
+
 class Aws(Provider):
     sdk = "pulumi_aws"
 
@@ -61,17 +94,8 @@ class Aws(Provider):
             raise Refusal("Missing region information: set aws:region")
         return self.config["region"]
 
-    def _invent(self, kind: Kind, inputs: dict, identifier: str = "") -> tuple[str, dict]:
-        words = defaultdict(lambda: identifier, plain(inputs))
-        now = datetime.now(timezone.utc).isoformat()
-        words.update(account=ACCOUNT, region=self._region(), token=secrets.token_hex(9)[:17], now=now)
-        words["id"] = identifier or kind.id.format_map(words)
-        templates = {"arn": kind.arn, **kind.computed}
-        computed = _fill(templates, lambda leaf: leaf.format_map(words) if isinstance(leaf, str) else leaf)
-        return words["id"], _outputs(kind, inputs, computed)
-
     def Check(self, request, context):
-        olds, news, key = decode(request.olds), decode(request.news), _kind(request.urn).named_by
+        olds, news, key = decode(request.olds), decode(request.news), kind_of(request.urn).named_by
         if key and key not in news:
             was_chosen = key in olds.get(DEFAULTS, [])
             name = olds[key] if was_chosen else auto_name(request)
@@ -81,18 +105,20 @@ class Aws(Provider):
         return checked(news)
 
     def Diff(self, request, context):
-        kind, olds, news = _kind(request.urn), plain(decode(request.old_inputs)), plain(decode(request.news))
+        kind, olds, news = kind_of(request.urn), plain(decode(request.old_inputs)), plain(decode(request.news))
         # Two resources cannot share a name, so one that the program names must go first.
         named = kind.named_by in news and kind.named_by not in news.get(DEFAULTS, [])
         changes = differences(olds | {DEFAULTS: None}, news | {DEFAULTS: None})
         return diff_response(changes, kind.replacing.split(), delete_first=named)
 
     def Create(self, request, context):
-        started, kind, inputs = time.time(), _kind(request.urn), decode(request.properties)
+        started, kind, inputs = time.time(), kind_of(request.urn), decode(request.properties)
         if request.preview:
             computed = _fill({"arn": kind.arn, **kind.computed}, lambda _: UNKNOWN)
             return proto.CreateResponse(properties=encode(_outputs(kind, inputs, computed)))
-        identifier, outputs = self._invent(kind, inputs)
+        if _key(type_of(request.urn)) == os.environ.get("STANDIN_FAILING"):
+            raise Refusal("STANDIN_FAILING names this type.")
+        identifier, outputs = invent(kind, inputs, self._region())
         record("create", request.urn, identifier, inputs, started)
         return proto.CreateResponse(id=identifier, properties=encode(outputs))
 
@@ -100,14 +126,14 @@ class Aws(Provider):
         state = decode(request.properties)
         # Only `get()` reads a resource that has no inputs and that the stand-in has not seen.
         if not request.inputs.fields and "arn" not in state:
-            kind = _kind(request.urn)
+            kind = kind_of(request.urn)
             named = {kind.named_by: request.id} if kind.named_by else {}
-            _, state = self._invent(kind, named | state, request.id)
+            _, state = invent(kind, named | state, self._region(), request.id)
         return proto.ReadResponse(id=request.id, properties=encode(state), inputs=request.inputs)
 
     def Update(self, request, context):
         started, inputs = time.time(), decode(request.news)
-        outputs = _outputs(_kind(request.urn), inputs, plain(decode(request.olds)))
+        outputs = _outputs(kind_of(request.urn), inputs, plain(decode(request.olds))) | {"region": self._region()}
         if "latestVersion" in outputs:
             outputs["latestVersion"] = UNKNOWN if request.preview else outputs["latestVersion"] + 1
         if not request.preview:
@@ -119,10 +145,10 @@ class Aws(Provider):
         return Empty()
 
     def Invoke(self, request, context):
-        if _key(request.tok) not in INVOKES:
-            raise Refusal(f"The aws stand-in cannot answer {request.tok}; add it to INVOKES.")
-        arguments, region = plain(decode(request.args)), self._region()
-        result = {"id": region, **arguments, **INVOKES[_key(request.tok)](arguments, region)}
+        try:
+            result = _account(self._region()).answer(request.tok, plain(decode(request.args)))
+        except Failure as failure:
+            context.abort(grpc.StatusCode.UNKNOWN, f"invoking {request.tok}: 1 error occurred:\n\t* {failure}\n\n")
         return proto.InvokeResponse(**{"return": encode(result)})
 
 

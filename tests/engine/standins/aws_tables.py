@@ -1,7 +1,6 @@
 """What the aws stand-in knows about AWS."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 ACCOUNT = "123456789012"
@@ -60,7 +59,7 @@ KINDS = {
     "iam:Policy": Kind(_arn("iam", "policy/{name}"), "{id}", "name namePrefix path description", named_by="name"),
     "iam:RolePolicy": Kind("{role}:{name}", replacing="name namePrefix role", named_by="name"),
     "iam:RolePolicyAttachment": Kind("{role}/{policyArn}", replacing="role policyArn"),
-    "iam:OpenIdConnectProvider": Kind(_arn("iam", "oidc-provider/{token}"), "{id}", "url"),
+    "iam:OpenIdConnectProvider": Kind(_arn("iam", "oidc-provider/token.actions.githubusercontent.com"), "{id}", "url"),
     "efs:FileSystem": Kind(
         "fs-{token}",
         _arn("elasticfilesystem", "file-system/{id}"),
@@ -80,9 +79,8 @@ KINDS = {
         "accessConfig.bootstrapClusterCreatorAdminPermissions",
         "name",
         {
-            # The kubernetes stand-in takes a host under .invalid to mean that no cluster is there.
-            "endpoint": "https://{token}.eks.invalid",
-            "certificateAuthority": {"data": "c3RhbmQtaW4="},
+            "endpoint": os.environ.get("STANDIN_ENDPOINT", "https://{token}.eks.invalid"),
+            "certificateAuthority": {"data": os.environ.get("STANDIN_CERTIFICATE", "c3RhbmQtaW4=")},
             "createdAt": "{now}",
             "identities": [{"oidcs": [{"issuer": "https://oidc.eks.invalid/id/{token}"}]}],
             "status": "ACTIVE",
@@ -108,64 +106,4 @@ KINDS = {
     ),
     "eks:AccessEntry": Kind("{clusterName}:{principalArn}", replacing="clusterName principalArn type"),
     "eks:AccessPolicyAssociation": Kind(replacing="clusterName principalArn policyArn accessScope"),
-}
-
-
-def _zones(region: str) -> dict[str, str]:
-    """Zone name to zone id, such as us-west-2a to usw2-az1. STANDIN_ZONES has the letters, in order."""
-    area, *directions, number = region.split("-")
-    short = area + "".join(direction[0] for direction in directions) + number
-    letters = os.environ.get("STANDIN_ZONES", "abc")
-    return {f"{region}{letter}": f"{short}-az{ord(letter) - ord('a') + 1}" for letter in letters}
-
-
-def _zone(arguments: dict, region: str) -> dict:
-    for name, zone_id in _zones(region).items():
-        if name == arguments.get("name") or zone_id == arguments.get("zoneId"):
-            return {"name": name, "zoneId": zone_id, "region": region, "zoneType": "availability-zone"}
-    raise LookupError("no matching EC2 Availability Zone found")
-
-
-def _offerings(arguments: dict, region: str) -> dict:
-    filters = {each["name"]: each["values"] for each in arguments.get("filters", [])}
-    kind, zones = arguments.get("locationType", "region"), _zones(region)
-    places = {"region": [region], "availability-zone": zones, "availability-zone-id": zones.values()}[kind]
-    offers = [
-        (instance, place)
-        for instance in filters.get("instance-type", [])
-        for place in places
-        if place in filters.get("location", places)
-    ]
-    return {
-        "instanceTypes": [instance for instance, _ in offers],
-        "locations": [place for _, place in offers],
-        "locationTypes": [kind] * len(offers),
-    }
-
-
-def _file_system(arguments: dict, region: str) -> dict:
-    identifier = arguments["fileSystemId"]
-    arn = KINDS["efs:FileSystem"].arn.format(id=identifier, region=region, account=ACCOUNT)
-    return {"id": identifier, "arn": arn, "encrypted": True}
-
-
-# Keyed by module and function. Each gets the arguments and the region; the arguments are echoed too.
-INVOKES: dict[str, Callable[[dict, str], dict]] = {
-    "index:getAvailabilityZones": lambda _, region: {
-        "names": list(_zones(region)),
-        "zoneIds": list(_zones(region).values()),
-    },
-    "index:getAvailabilityZone": _zone,
-    "index:getCallerIdentity": lambda _, region: {
-        "accountId": ACCOUNT,
-        "arn": f"arn:aws:iam::{ACCOUNT}:user/deployer",
-        "userId": "DEPLOYER",
-    },
-    "index:getPartition": lambda _, region: {"partition": "aws", "dnsSuffix": "amazonaws.com"},
-    "index:getRegion": lambda _, region: {"name": region, "region": region},
-    "ec2:getInstanceTypeOfferings": _offerings,
-    "efs:getFileSystem": _file_system,
-    "iam:getOpenIdConnectProvider": lambda arguments, _: {
-        "arn": f"arn:aws:iam::{ACCOUNT}:oidc-provider/{arguments.get('url', '').removeprefix('https://')}"
-    },
 }

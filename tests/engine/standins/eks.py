@@ -1,6 +1,9 @@
-"""A stand-in for the eks provider: its two main components, each with its one main child."""
+"""A stand-in for the eks provider: its two main components, with the children that pulumi-eks 4.3 gives them."""
 
+import hashlib
 import json
+import os
+import shutil
 
 import grpc
 from pulumi.runtime import proto
@@ -9,7 +12,7 @@ from tests.engine.standins.provider import Provider, Refusal, serve
 from tests.engine.standins.values import UNKNOWN, at, decode, encode, has_unknown, plain, reference
 
 CLUSTER_INPUTS = "name version tags enabledClusterLogTypes upgradePolicy deletionProtection"
-VPC_INPUTS = "vpcId endpointPrivateAccess endpointPublicAccess publicAccessCidrs"
+VPC_INPUTS = "endpointPrivateAccess endpointPublicAccess publicAccessCidrs"
 NODE_GROUP_INPUTS = (
     "amiType capacityType diskSize forceUpdateVersion instanceTypes labels launchTemplate nodeGroupName "
     "nodeGroupNamePrefix nodeRoleArn releaseVersion remoteAccess scalingConfig subnetIds tags taints version"
@@ -41,16 +44,22 @@ class Component:
         options = {"acceptSecrets": True, "acceptResources": True, "supportsPartialValues": True}
         return self.monitor.RegisterResource(proto.RegisterResourceRequest(**options, **fields))
 
-    def child(self, token: str, name: str, inputs: dict, **options) -> tuple[dict, dict]:
-        """Register an AWS resource; return a reference to it and its outputs."""
+    def nested(self, token: str, name: str) -> str:
+        """Register a component within this one; return its URN."""
+        return self._register(type=token, name=name, parent=self.urn, providers=self.request.providers).urn
+
+    def child(
+        self, token: str, name: str, inputs: dict, *after: dict, parent: str = "", **options
+    ) -> tuple[dict, dict]:
+        """Register a resource that depends on the references `after`; return a reference to it and its outputs."""
         response = self._register(
             type=token,
             name=name,
-            parent=self.urn,
+            parent=parent or self.urn,
             custom=True,
             object=encode({key: value for key, value in inputs.items() if value is not None}),
-            provider=self.request.providers.get("aws", ""),
-            dependencies=sorted(self.needs),
+            provider=self.request.providers.get("aws", "") if token.startswith("aws:") else "",
+            dependencies=sorted(self.needs | {each["urn"] for each in after}),
             protect=self.request.protect,
             **options,
         )
@@ -81,11 +90,12 @@ def _subnets(inputs: dict) -> list | str:
     return UNKNOWN if UNKNOWN in lists else [subnet for each in lists for subnet in each]
 
 
-def _kubeconfig(name: str, endpoint: str, certificate: str) -> dict:
+def _kubeconfig(name: str, endpoint: str, certificate: str, profile: str | None = None) -> dict:
     token = {
         "apiVersion": "client.authentication.k8s.io/v1beta1",
         "command": "aws",
-        "args": ["eks", "get-token", "--cluster-name", name, "--output", "json"],
+        "args": ["eks", "get-token", "--cluster-name", name, "--output", "json"]
+        + ["--profile", profile] * bool(profile),
     }
     cluster = {"server": endpoint, "certificate-authority-data": certificate}
     return {
@@ -98,21 +108,62 @@ def _kubeconfig(name: str, endpoint: str, certificate: str) -> dict:
     }
 
 
+def _service_role(component: Component) -> tuple[dict, dict]:
+    """The cluster's role, and the attachment of its policy."""
+    name, policy = f"{component.name}-eksRole", "arn:aws:iam::aws:policy/AmazonEKSClusterPolicy"
+    parent = component.nested("eks:index:ServiceRole", name)
+    actions, service = ["sts:AssumeRole", "sts:TagSession"], {"Service": ["eks.amazonaws.com"]}
+    trust = {"Version": "2012-10-17", "Statement": [{"Action": actions, "Effect": "Allow", "Principal": service}]}
+    inputs = _pick(component.inputs, "tags") | {"assumeRolePolicy": json.dumps(trust)}
+    role, made = component.child("aws:iam/role:Role", f"{name}-role", inputs, parent=parent)
+    attachment, _ = component.child(
+        "aws:iam/rolePolicyAttachment:RolePolicyAttachment",
+        f"{name}-{hashlib.sha1(policy.encode()).hexdigest()[:8]}",
+        {"policyArn": policy, "role": made.get("name", UNKNOWN)},
+        role,
+        parent=parent,
+    )
+    return role, attachment
+
+
+def _addons(component: Component, owner: dict, cluster_name: str) -> None:
+    """kube-proxy and the VPC CNI, which are added before there is any node."""
+    inputs, token = component.inputs, "aws:eks/addon:Addon"
+    common = _pick(inputs, "tags") | {"clusterName": cluster_name, "preserve": True}
+    common |= dict.fromkeys(("resolveConflictsOnCreate", "resolveConflictsOnUpdate"), "OVERWRITE")
+    proxy = {"addonName": "kube-proxy", "addonVersion": at(inputs, "kubeProxyAddonOptions.version")}
+    component.child(token, f"{component.name}-kube-proxy", common | proxy, owner)
+    name, options = f"{component.name}-vpc-cni", inputs.get("vpcCniOptions", {})
+    values = {key: json.dumps(value) for key, value in _pick(options, "enableNetworkPolicy").items()}
+    cni = {
+        "addonName": "vpc-cni",
+        "addonVersion": options.get("addonVersion"),
+        "configurationValues": json.dumps(values),
+    }
+    component.child(token, name, common | cni, owner, parent=component.nested("eks:index:VpcCniAddon", name))
+
+
 def cluster(component: Component) -> dict:
     inputs = component.inputs
-    role = inputs.get("serviceRole") or component.child("aws:iam/role:Role", f"{component.name}-eksRole", {})[0]
+    role, attachment = _service_role(component)
     arguments = _pick(inputs, CLUSTER_INPUTS) | {
         "roleArn": component.look_up(role, "arn"),
+        "bootstrapSelfManagedAddons": True,
         "vpcConfig": _pick(inputs, VPC_INPUTS) | {"subnetIds": _subnets(inputs)},
-        "accessConfig": _pick(inputs, "authenticationMode"),
+        "accessConfig": _pick(inputs, "authenticationMode") | {"bootstrapClusterCreatorAdminPermissions": True},
     }
-    child, made = component.child("aws:eks/cluster:Cluster", f"{component.name}-eksCluster", arguments)
+    child, made = component.child("aws:eks/cluster:Cluster", f"{component.name}-eksCluster", arguments, attachment)
     name, endpoint, certificate, group = (
         at(made, path) or UNKNOWN
         for path in ("name", "endpoint", "certificateAuthority.data", "vpcConfig.clusterSecurityGroupId")
     )
     kubeconfig = _kubeconfig(name, endpoint, certificate)
     known = not has_unknown(kubeconfig)
+    _addons(component, child, name)
+    # The component's own Kubernetes provider, which has nothing to manage under the authentication mode API.
+    profile = inputs.get("providerCredentialOpts", {"profileName": os.environ.get("AWS_PROFILE")}).get("profileName")
+    own = json.dumps(_kubeconfig(name, endpoint, certificate, profile)) if known else UNKNOWN
+    component.child("pulumi:providers:kubernetes", f"{component.name}-eks-k8s", {"kubeconfig": own}, child)
     # Managed nodes wear EKS's own group, which these outputs name only if the component makes no others.
     if not inputs.get("skipDefaultSecurityGroups", inputs.get("autoMode", {}).get("enabled")):
         group = "sg-not-worn-by-managed-nodes" if known else UNKNOWN
@@ -169,6 +220,8 @@ class Eks(Provider):
     def Construct(self, request, context):
         if request.type not in COMPONENTS:
             raise Refusal(f"The eks stand-in cannot construct {request.type}; add it to COMPONENTS.")
+        if not shutil.which("aws"):
+            raise Refusal("Could not find aws CLI for EKS.")
         with grpc.insecure_channel(request.monitorEndpoint) as channel:
             component = Component(request, proto.ResourceMonitorStub(channel))
             return component.finish(COMPONENTS[request.type](component))
