@@ -15,5 +15,9 @@ class Unreachable(Failure):
     """The cluster gave no answer, and may give one later."""
 
 
+class NotDeployed(Failure):
+    """The stack has no cluster to connect to."""
+
+
 class PassphraseNeeded(Failure):
     """Pulumi cannot decrypt the stack's kubeconfig without PULUMI_CONFIG_PASSPHRASE."""

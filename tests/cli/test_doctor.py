@@ -15,8 +15,16 @@ from tfeks.cli.main import application
 from tfeks.doctor.account import Account
 
 REGION = "us-west-2"
-OURS = [{"Key": "tfeks:project", "Value": "ml"}, {"Key": "tfeks:stack", "Value": "dev"}]
-OTHER_STACK = [{"Key": "tfeks:project", "Value": "ml"}, {"Key": "tfeks:stack", "Value": "prod"}]
+
+
+def tags(cluster: str, stack: str = "dev", owner: str | None = None) -> list[dict]:
+    named = {"tfeks:project": "ml", "tfeks:stack": stack, "Name": f"{cluster}-part", "tfeks:owner": owner}
+    return [{"Key": key, "Value": value} for key, value in named.items() if value]
+
+
+OURS, COLLEAGUES, OTHER_STACK = tags("ml-dev"), tags("ml-dev-1a2b3c"), tags("ml-prod", "prod")
+DEPLOYED = {"cluster_name": "ml-dev", "kubeconfig": {"ciphertext": "v1:x"}, "connection": {"kubeconfig": "{}"}}
+QUOTAS = {"vCPU quota", "VPC quota", "Elastic IP quota"}
 G_ON_DEMAND, G_SPOT, STANDARD, VPCS, ELASTIC_IPS = "L-DB2E81BA", "L-3819A6DF", "L-1216C47A", "L-F678F1CE", "L-0263D0A3"
 
 
@@ -36,12 +44,22 @@ class Doctor:
     def __init__(self, folder):
         self.folder, self.quotas = folder, Quotas({G_ON_DEMAND: 8, G_SPOT: 0, STANDARD: 5, VPCS: 5, ELASTIC_IPS: 5})
         (folder / "Pulumi.yaml").write_text("name: ml\nruntime: python\n")
-        self.install("pulumi", "v3.272.0")
+        self.deploy(DEPLOYED)
         self.install("aws", "aws-cli/2.31.0 Python/3.13.7")
 
     def install(self, name, version):
         (self.folder / name).write_text(f"#!/bin/sh\necho '{version}'\n")
         (self.folder / name).chmod(0o755)
+
+    def deploy(self, outputs, error="passphrase must be set with PULUMI_CONFIG_PASSPHRASE"):
+        """Installs a `pulumi` that exports these outputs, unless they are None, and fails at all else."""
+        state = json.dumps({"deployment": {"resources": [{"type": "pulumi:pulumi:Stack", "outputs": outputs}]}})
+        export = "" if outputs is None else f"'stack export'*) echo '{state}' ;;"
+        script = (
+            f"#!/bin/sh\ncase $* in version) echo v3.272.0 ;; {export} *) echo 'error: {error}' >&2; exit 1 ;; esac"
+        )
+        (self.folder / "pulumi").write_text(script)
+        (self.folder / "pulumi").chmod(0o755)
 
     def invoke(self, *options, color=False, provider=None, **sections):
         values = {f"tfeks:{key}": value for key, value in ({"training": {"source": False}} | sections).items()}
@@ -104,7 +122,7 @@ def file_system(efs, ec2, tags, mounted_in=None, encrypted=True):
 def test_account_with_just_enough_room_passes_every_check(doctor, ec2):
     assert (doctor(), doctor.status) == ({}, 0)
     assert {each["check"] for each in doctor.checks} == {
-        *("pulumi", "aws", "Kubernetes", "profile", "credentials", "zone"),
+        *("pulumi", "stack outputs", "aws", "Kubernetes", "profile", "credentials", "zone"),
         *("vCPU quota", "VPC quota", "Elastic IP quota", "retained file systems"),
     }
 
@@ -136,9 +154,7 @@ def test_quota_follows_the_nodes_that_are_needed(doctor, ec2):
     assert "--desired-value 192" in uncatalogued["vCPU quota"]["fix"]
 
 
-@pytest.mark.parametrize(
-    ("tags", "failing"), [(OURS, set()), (OTHER_STACK, {"vCPU quota", "VPC quota", "Elastic IP quota"})]
-)
+@pytest.mark.parametrize(("tags", "failing"), [(OURS, set()), (OTHER_STACK, QUOTAS), (COLLEAGUES, QUOTAS)])
 def test_deployed_stack_is_not_failed_for_what_it_holds_itself(doctor, ec2, tags, failing):
     doctor.quotas |= {VPCS: 2, ELASTIC_IPS: 1}  # the default VPC is the other one
     ec2.create_vpc(CidrBlock="10.0.0.0/16", **tagged("vpc", tags))
@@ -167,6 +183,7 @@ def test_zone_that_lacks_the_type_fails_with_those_that_have_it(doctor, ec2):
         ({}, None),
         ({"mounted_in": OURS}, None),
         ({"mounted_in": OTHER_STACK}, "failed"),
+        ({"mounted_in": COLLEAGUES}, "failed"),
         ({"encrypted": False}, "warning"),
     ],
 )
@@ -187,6 +204,47 @@ def test_only_this_stacks_detached_file_systems_are_reported(doctor, ec2, efs):
     [finding] = [each for each in doctor.checks if each["status"] != "ok"]
     assert (finding["status"], doctor.status) == ("warning", 0)
     assert f"--stack acme/ml/dev --path storage.fileSystemId {left}" in finding["fix"]
+
+
+def test_a_new_stack_is_told_which_file_system_up_will_reuse(doctor, ec2, efs):
+    def retained():
+        doctor()
+        return {each["message"].split()[0]: each for each in doctor.checks if each["check"] == "retained file systems"}
+
+    doctor.deploy({})
+    theirs = file_system(efs, ec2, tags("ml-dev", owner="user/colleague"))
+    mine = file_system(efs, ec2, tags("ml-dev", owner="user/moto"))
+    found = retained()
+    assert "will reuse it" in found[mine]["message"] and doctor.status == 0
+    assert "belongs to user/colleague" in found[theirs]["message"] and not found[theirs]["fix"]
+    older = file_system(efs, ec2, OURS)
+    assert {name for name, each in retained().items() if each["status"] == "failed"} == {mine, older}
+
+
+def test_each_dataset_must_exist_and_have_files_under_its_prefix(doctor, ec2):
+    s3 = boto3.Session().client("s3", REGION)
+    s3.create_bucket(Bucket="data", CreateBucketConfiguration={"LocationConstraint": REGION})
+    s3.put_object(Bucket="data", Key="train-2/a", Body=b"")
+    datasets = {"full": "s3://data/train-2", "empty": "s3://data/train", "absent": "s3://absent"}
+    findings = doctor(storage={"datasets": datasets})
+    assert {name: each["status"] for name, each in findings.items()} == dict.fromkeys(
+        ("dataset empty", "dataset absent"), "failed"
+    )
+
+
+@pytest.mark.parametrize(
+    ("state", "status", "advice"),
+    [
+        ({"outputs": {}}, "ok", None),
+        ({"outputs": {"kubeconfig": DEPLOYED["kubeconfig"]}}, "warning", "PULUMI_CONFIG_PASSPHRASE"),
+        ({"outputs": None, "error": "PULUMI_ACCESS_TOKEN must be set for login"}, "failed", "pulumi login"),
+    ],
+)
+def test_commands_must_be_able_to_read_the_outputs(doctor, state, status, advice):
+    doctor.deploy(**state)
+    doctor(cluster={"existing": {"context": "lab"}})
+    [finding] = [each for each in doctor.checks if each["check"] == "stack outputs"]
+    assert finding["status"] == status and (advice is None or advice in finding["fix"])
 
 
 def test_stacks_profile_is_used_and_a_shell_that_differs_is_warned(doctor, ec2, tmp_path, monkeypatch):

@@ -142,8 +142,15 @@ def described(name, **more):
 def test_file_systems_left_behind_are_found_on_every_page(account):
     contents = [described("fs-1")], [described("fs-2")]
     script(account.efs, *pages("describe_file_systems", "FileSystems", *contents, token="NextMarker"))
-    found = [verdict.message.partition(",")[0] for verdict in storage.left_behind(account, None)]
+    found = [verdict.message.partition(",")[0] for verdict in storage.retained(account, None)]
     assert found == ["fs-1 (1.5 GiB", "fs-2 (1.5 GiB"]
+
+
+def test_dataset_in_another_region_is_warned_about(account):
+    headers = {"ResponseMetadata": {"HTTPHeaders": {"x-amz-bucket-region": "eu-west-1"}}}
+    script(account.s3, ("list_objects_v2", {"Contents": [{"Key": "a"}]} | headers))
+    [verdict] = storage.dataset(account, "s3://bucket")
+    assert verdict.status == "warning" and "eu-west-1" in verdict.message
 
 
 @pytest.mark.parametrize(
@@ -163,7 +170,8 @@ def test_file_system_that_cannot_be_mounted_fails(account, found):
         ("ec2", "describe_vpcs", quotas.vpcs),
         ("ec2", "describe_addresses", quotas.elastic_ips),
         ("efs", "describe_file_systems", partial(storage.reusable, file_system_id="fs-1")),
-        ("efs", "describe_file_systems", partial(storage.left_behind, in_use=None)),
+        ("efs", "describe_file_systems", partial(storage.retained, given=None)),
+        ("s3", "list_objects_v2", partial(storage.dataset, url="s3://bucket")),
     ],
 )
 def test_denied_permission_is_could_not_check(account, client, operation, check):

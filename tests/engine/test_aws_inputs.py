@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import pytest
 from pydantic import BaseModel
 
-from infra.catalog import versions
-from infra.config import models
 from tests.engine import terraform
 from tests.stack.mocks import ACCOUNT, REGION, Cloud, Result, run
 from tests.stack.test_retained import left
+from tfeks.catalog import versions
+from tfeks.config import platform as models
 
 OIDC_PROVIDER = f"arn:aws:iam::{ACCOUNT}:oidc-provider/token.actions.githubusercontent.com"
 # Each is an update of the default stack. Keys are as in the stack file, without `tfeks:`.

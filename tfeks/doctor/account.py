@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client
     from mypy_boto3_efs import EFSClient
     from mypy_boto3_pricing import PricingClient
+    from mypy_boto3_s3 import S3Client
     from mypy_boto3_service_quotas import ServiceQuotasClient
     from mypy_boto3_sts import STSClient
 
@@ -25,11 +26,16 @@ _OTHER_CREDENTIALS = ("accessKey", "assumeRoleWithWebIdentity", "sharedCredentia
 _ROLE_ARGUMENTS = {"roleArn": "RoleArn", "externalId": "ExternalId", "sessionName": "RoleSessionName"}
 
 
+def tag(tags: Sequence[Any], key: str) -> str | None:
+    return next((each["Value"] for each in tags if each["Key"] == key), None)
+
+
 @dataclass
 class Account:
     region: str
     project: str
     stack: str  # perhaps organization/project/stack
+    cluster_name: str | None = None  # None: the stack is not deployed
     profile: str | None = None
     roles: tuple[dict[str, Any], ...] = ()  # aws:assumeRoles
     unfollowed: tuple[str, ...] = ()  # stack keys that give Pulumi credentials which are not used here
@@ -52,10 +58,17 @@ class Account:
         account.unfollowed = tuple(unfollowed)
         return account
 
+    def has_name_of_stack(self, tags: Sequence[Any]) -> bool:
+        """True also for an earlier stack of this name, and for a colleague's."""
+        return (tag(tags, "tfeks:project"), tag(tags, "tfeks:stack")) == (self.project, self.stack.split("/")[-1])
+
     def owns(self, tags: Sequence[Any]) -> bool:
-        """Whether a resource with these tags is this stack's."""
-        found = {tag["Key"]: tag["Value"] for tag in tags}
-        return (found.get("tfeks:project"), found.get("tfeks:stack")) == (self.project, self.stack.split("/")[-1])
+        """Whether a VPC, address or instance is this stack's. Its name is the cluster's and one more word."""
+        return self.has_name_of_stack(tags) and (tag(tags, "Name") or "").rpartition("-")[0] == self.cluster_name
+
+    @cached_property
+    def caller(self) -> str:
+        return self.sts.get_caller_identity()["Arn"]
 
     def command(self, *words: str) -> list[str]:
         """An `aws` command that goes to this account."""
@@ -83,6 +96,10 @@ class Account:
     @cached_property
     def efs(self) -> "EFSClient":
         return self.session.client("efs", config=_PATIENCE)
+
+    @cached_property
+    def s3(self) -> "S3Client":
+        return self.session.client("s3", config=_PATIENCE)
 
     @cached_property
     def quotas(self) -> "ServiceQuotasClient":

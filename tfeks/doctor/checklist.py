@@ -1,13 +1,17 @@
 """Which checks a stack needs, in the order that they are reported."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTTPClientError
 
-from ..config import Config
+from ..backends.kubernetes import credentials
+from ..config import Config, stackfile
+from ..errors import Failure, NotDeployed, PassphraseNeeded
 from . import local, placement, quotas, storage
 from .account import Account
 from .findings import Finding, Verdict, attempt, explain
@@ -15,6 +19,8 @@ from .findings import Finding, Verdict, attempt, explain
 
 def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
     yield from attempt("pulumi", local.pulumi_command)
+    readable, outputs = _outputs(cwd, stack)
+    yield Finding("stack outputs", *readable)
     if config.cluster.existing:
         return
     yield from attempt("aws", local.aws_command)
@@ -24,6 +30,7 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
         return
 
     account, file_system = Account.of_stack(cwd, stack, config.region), config.storage.file_system_id
+    account.cluster_name = outputs.get("cluster_name")
     if not account.unfollowed:
         yield from attempt("profile", partial(local.profile, account.profile))
     signed_in = _credentials(account)
@@ -34,7 +41,8 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
         "VPC quota": partial(quotas.vpcs, account),
         "Elastic IP quota": partial(quotas.elastic_ips, account),
         **({"fileSystemId": partial(storage.reusable, account, file_system)} if file_system else {}),
-        "retained file systems": partial(storage.left_behind, account, file_system),
+        "retained file systems": partial(storage.retained, account, file_system),
+        **{f"dataset {name}": partial(storage.dataset, account, url) for name, url in config.storage.datasets.items()},
     }
     for name, check in checks.items():
         if signed_in.status == "ok":
@@ -43,12 +51,30 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
             yield Finding(name, "could not check", "This needs credentials.", None)
 
 
+def _outputs(cwd: Path, stack: str | None) -> tuple[Verdict, dict[str, Any]]:
+    """Reads the stack's outputs the way `tfeks logs` will, while a failure still costs nothing."""
+    located = stackfile.locate(cwd, stack)
+    try:
+        outputs = credentials.stack_outputs(cwd, located.name)
+    except NotDeployed:
+        return Verdict("ok", "The stack is not deployed. Once it is, tfeks reads them without a passphrase."), {}
+    except PassphraseNeeded:
+        fix = "Export PULUMI_CONFIG_PASSPHRASE, or run `pulumi up` once, after which tfeks needs none."
+        message = "The kubeconfig is encrypted, so commands will ask for the passphrase."
+        # Only the first release's stacks need it, and that release named the cluster after the stack.
+        name = re.sub(r"[^\w-]", "-", f"{located.project['name']}-{located.name.split('/')[-1]}")
+        return Verdict("warning", message, fix), {"cluster_name": name}
+    except Failure as error:
+        return Verdict("failed", str(error), "Check `pulumi whoami`, and sign in with `pulumi login`."), {}
+    return Verdict("ok", "tfeks can read the stack's kubeconfig."), outputs
+
+
 def _credentials(account: Account) -> Verdict:
     if account.unfollowed:
         message = f"Pulumi signs in with {' and '.join(account.unfollowed)}, which tfeks cannot follow."
         return Verdict("could not check", message, "Use a profile, named in plain text by aws:profile.")
     try:
-        return Verdict("ok", f"{account.sts.get_caller_identity()['Arn']} in {account.region}.")
+        return Verdict("ok", f"{account.caller} in {account.region}.")
     except (ConnectionError, HTTPClientError) as error:
         return Verdict("could not check", explain(error))
     except (BotoCoreError, ClientError) as error:

@@ -1,61 +1,29 @@
 """The checks that need no account."""
 
 import os
-import re
 import shlex
-import shutil
-import subprocess
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from ..catalog import versions
+from ..catalog import programs, versions
 from .findings import Verdict
 
-# The oldest release of each major version that pulumi-eks accepts.
-_OLDEST_AWS = {1: 24, 2: 7}
 _NOTICE = timedelta(days=60)
 _EXTENDED_SUPPORT = timedelta(days=365)
 
 
 def pulumi_command() -> Iterator[Verdict]:
-    fix = "Install it: https://www.pulumi.com/docs/install/"
-    version = _version("pulumi", "version")
-    if isinstance(version, str):
-        yield Verdict("failed", version, fix)
-    else:
-        yield Verdict("ok", _spell(version))
+    try:
+        yield Verdict("ok", f"Version {programs.pulumi_version()}")
+    except programs.Unusable as error:
+        yield Verdict("failed", error.cause, error.fix)
 
 
 def aws_command() -> Iterator[Verdict]:
-    fix = "Install AWS CLI 2.7 or later: https://aws.amazon.com/cli/"
-    version = _version("aws", "--version")
-    if isinstance(version, str):
-        yield Verdict("failed", f"{version} Even a preview needs it.", fix)
-    elif version[1] < _OLDEST_AWS.get(version[0], 0):
-        yield Verdict("failed", f"{_spell(version)} is too old to sign in to EKS.", fix)
-    else:
-        yield Verdict("ok", _spell(version))
-
-
-def _version(*command: str) -> tuple[int, ...] | str:
-    """The program's version, or why there is none."""
-    if not shutil.which(command[0]):
-        return f"`{command[0]}` is not on PATH."
-    environment = os.environ | {"PULUMI_SKIP_UPDATE_CHECK": "true"}
     try:
-        done = subprocess.run(
-            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"`{' '.join(command)}` did not run: {error}."
-    found = re.search(r"(\d+)\.(\d+)\.(\d+)", done.stdout + done.stderr)
-    if done.returncode or not found:
-        return f"`{' '.join(command)}` does not work."
-    return tuple(map(int, found.groups()))
-
-
-def _spell(version: tuple[int, ...]) -> str:
-    return f"Version {'.'.join(map(str, version))}"
+        yield Verdict("ok", f"Version {programs.aws_version()}")
+    except programs.Unusable as error:
+        yield Verdict("failed", error.cause, error.fix)
 
 
 def kubernetes_version(version: str, today: date) -> Iterator[Verdict]:

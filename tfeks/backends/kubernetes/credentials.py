@@ -15,12 +15,12 @@ from kubernetes.client import Configuration
 from kubernetes.config import load_kube_config, load_kube_config_from_dict
 
 from ...config import Config
-from ...errors import Failure, PassphraseNeeded, UsageError
+from ...errors import Failure, NotDeployed, PassphraseNeeded, UsageError
 from ...text import line
 
 
 def not_deployed(stack: str, evidence: str) -> Failure:
-    return Failure(f"the stack {stack} is not deployed: {evidence}. Run `pulumi up`.")
+    return NotDeployed(f"the stack {stack} is not deployed: {evidence}. Run `pulumi up`.")
 
 
 def stack_outputs(root: Path, stack: str) -> dict[str, Any]:
