@@ -1,4 +1,4 @@
-"""What runs on the nodes besides training, and the AWS identity of each part."""
+"""The EKS add-ons, cluster-autoscaler and the NVIDIA device plugin, with their IAM roles."""
 
 import json
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Addons(pulumi.ComponentResource):
         submit = Submitter(self, name, cluster.provider)
         datasets = iam.read_datasets(site, config.storage.datasets.values())
 
-        # An add-on is awaited until its pods run, which takes a node without taints.
+        # The provider waits until an add-on's pods run, so a node without taints must exist first.
         basics = [self._addon(addon, [nodes.system]) for addon in ("coredns", "eks-pod-identity-agent")]
         efs = "service-role/AmazonEFSCSIDriverPolicy"
         drivers = [self._driver("aws-efs-csi-driver", "efs-csi-controller-sa", basics, managed=[efs])]
@@ -54,7 +54,7 @@ class Addons(pulumi.ComponentResource):
         _, scaling = self._identity(addons.NAMESPACE, addons.AUTOSCALER, rights)
         access = [submit(item) for item in addons.autoscaler_access()]
         spec = site.cluster_name.apply(lambda known: addons.autoscaler(config, known)["spec"])
-        # A pod that starts before its association never gets credentials.
+        # A pod that starts before its Pod Identity association exists never gets credentials.
         autoscaler = submit(addons.autoscaler(config, "") | {"spec": spec}, [*basics, scaling, *access])
 
         self.ready = [*basics, *drivers, training, autoscaler]

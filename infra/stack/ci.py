@@ -29,7 +29,7 @@ class PreviewAccess(pulumi.ComponentResource):
                 url=f"https://{GITHUB}",
                 client_id_lists=["sts.amazonaws.com"],
                 tags=site.tags,
-                # An account has only one, so other roles may have come to rely on it.
+                # An account can have only one provider for GitHub, so other roles may depend on it.
                 opts=pulumi.ResourceOptions(parent=self, retain_on_delete=True),
             ).arn
         trust = iam.pull_request_trust(provider_arn, repository)

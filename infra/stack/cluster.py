@@ -6,9 +6,9 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_eks as eks
 import pulumi_kubernetes as k8s
-from tfeks.catalog.identities import principal
 
 from tfeks.catalog import versions
+from tfeks.catalog.identities import principal
 from tfeks.config import Config
 from tfeks.manifests.identity import digest
 
@@ -23,7 +23,7 @@ class Cluster(pulumi.ComponentResource):
         super().__init__("tfeks:index:Cluster", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
         settings, release = config.cluster, versions.KUBERNETES[config.cluster.version]
-        # EKS would make this group itself, and keep it and its logs for ever.
+        # Otherwise EKS creates this log group itself, with no retention limit, and never deletes it.
         logs = aws.cloudwatch.LogGroup(
             name,
             name=pulumi.Output.format("/aws/eks/{}/cluster", site.cluster_name),
@@ -41,9 +41,9 @@ class Cluster(pulumi.ComponentResource):
             authentication_mode=eks.AuthenticationMode.API,
             skip_default_node_group=True,
             skip_default_security_groups=True,
-            endpoint_private_access=True,  # so that nodes need no place in apiAccessCidrs
+            endpoint_private_access=True,  # so apiAccessCidrs need not include the nodes
             endpoint_public_access=True,
-            public_access_cidrs=list(settings.api_access_cidrs or ["0.0.0.0/0"]),  # left out, an old list would stay
+            public_access_cidrs=list(settings.api_access_cidrs or ["0.0.0.0/0"]),  # if unset, EKS keeps the old list
             enabled_cluster_log_types=["audit", "authenticator"],
             kube_proxy_addon_options=eks.KubeProxyAddonOptionsArgs(version=site.addons.get("kube-proxy")),
             vpc_cni_options=eks.VpcCniOptionsArgs(addon_version=site.addons.get("vpc-cni"), enable_network_policy=True),
@@ -53,19 +53,19 @@ class Cluster(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions(parent=self, depends_on=[logs]),
         )
         self.name: pulumi.Output[str] = pulumi.Output.all(site.cluster_name, self.eks.urn).apply(lambda both: both[0])
-        # With the default groups skipped, this is EKS's own group, which managed nodes and their pods wear.
+        # With the default groups skipped, this is EKS's cluster security group, which nodes and pods are in.
         self.security_group_id = self.eks.cluster_security_group_id
         kubeconfig: pulumi.Output[str] = self.eks.kubeconfig_json.apply(_with_credentials)
         self.kubeconfig: pulumi.Output[str] = pulumi.Output.secret(kubeconfig)
         # It holds no token, and an output that is not secret can be read without the stack's passphrase.
         self.connection = pulumi.Output.unsecret(kubeconfig.apply(lambda text: {"kubeconfig": text}))
-        # EKS has given the creator an entry, and refuses a second one.
+        # EKS creates an access entry for the cluster's creator, and rejects a second one.
         others = {principal(arn): arn for arn in settings.admins if principal(arn) != site.creator}
         admins = [self._admin(f"{name}-admin-{digest(key)}", arn, site) for key, arn in others.items()]
         self.provider = k8s.Provider(
             name,
             kubeconfig=self.kubeconfig,
-            # A cluster that is made again has the same name and ARN, but a new security group.
+            # A recreated cluster can have the same name and ARN, but always has a new security group.
             cluster_identifier=self.security_group_id,
             # An admin who destroys the stack needs their access until the last object is gone.
             opts=pulumi.ResourceOptions(parent=self, depends_on=admins),
@@ -91,7 +91,7 @@ class Cluster(pulumi.ComponentResource):
 
 
 def _with_credentials(kubeconfig: str) -> str:
-    """The component's kubeconfig leaves out the identity that made the cluster, and no other is let in."""
+    """Adds the stack's profile and role, which pulumi-eks omits. By default EKS admits no other identity."""
     settings = pulumi.Config("aws")
     roles = settings.get_object("assumeRoles") or [{}]
     options = {"--profile": settings.get("profile"), "--role-arn": roles[-1].get("roleArn")}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pulumi
-from tfeks.catalog.identities import OWNER_TAG
 
+from tfeks.catalog.identities import OWNER_TAG
 from tfeks.config.platform import Storage
 from tfeks.config.problems import refuse
 

@@ -15,8 +15,6 @@ from tfeks.config import Config, ConfigError
 from tfeks.config.platform import Existing
 from tfeks.config.problems import refuse
 
-from . import state
-
 OUTPUT = "pinned"
 
 
@@ -41,7 +39,8 @@ class Pinned:
 
 def _last_update() -> dict[str, Any]:
     # A StackReference returns Outputs, which cannot decide which resources to declare.
-    return state.read_stack("readStackOutputs", "name")
+    name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    return pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
 
 
 def recall(config: Config) -> Pinned:
@@ -57,7 +56,7 @@ def recall(config: Config) -> Pinned:
 
 @contextmanager
 def refusing() -> Iterator[None]:
-    """Reports a `ConfigError` without a traceback. No failure costs the stack its outputs."""
+    """Reports a `ConfigError` without a traceback. Any failure leaves the stack's outputs as they were."""
     try:
         yield
     except Exception as error:
@@ -71,7 +70,7 @@ def refusing() -> Iterator[None]:
 
 
 def claim_id(config: Config, existing: Existing) -> str:
-    """Holds every setting that cannot change without a new claim."""
+    """Identifies a claim by every setting whose change would replace it."""
     storage = config.storage
     kind = f"{storage.storage_class or 'default class'}, {storage.access_mode}"
     return f"claim {config.cluster.namespace}/{config.run.platform.claim} ({kind}) on {existing.context}"

@@ -26,7 +26,7 @@ POD_TRUST = _allow("sts:AssumeRole sts:TagSession", Principal={"Service": "pods.
 
 
 def pull_request_trust(provider_arn: pulumi.Input[str], repository: str) -> Statement:
-    """GitHub writes `owner@id/name@id` for newer repositories. No name holds an @, and no branch a colon."""
+    """GitHub writes `owner@id/name@id` for newer repositories. Names cannot contain @, nor branches a colon."""
     with_ids = "/".join(part if "@" in part else f"{part}@*" for part in repository.split("/"))
     subjects = [f"repo:{spelling}:pull_request" for spelling in (re.sub("@[0-9]+", "", repository), with_ids)]
     return _allow(
@@ -67,7 +67,7 @@ def autoscaling(site: Site, cluster: str) -> list[Statement]:
             "ec2:GetInstanceTypesFromInstanceRequirements",
             Resource="*",
         ),
-        # How it learns the labels and taints of a group that has no node.
+        # cluster-autoscaler reads the labels and taints of an empty group with this.
         _allow("eks:DescribeNodegroup", Resource=f"arn:{site.partition}:eks:{place}:nodegroup/{cluster}/*/*"),
         _allow(
             "autoscaling:SetDesiredCapacity autoscaling:TerminateInstanceInAutoScalingGroup",
@@ -102,7 +102,7 @@ def role(
     managed: Sequence[str] = (),
     statements: Statements = (),
 ) -> tuple[aws.iam.Role, list[pulumi.Resource]]:
-    """The role, and the grants that whatever assumes it must wait for."""
+    """Returns the role and its policies. Whatever assumes the role must depend on the policies."""
     child = pulumi.ResourceOptions(parent=parent)
     made = aws.iam.Role(name, assume_role_policy=_document([trust]), tags=site.tags, opts=child)
     grants: list[pulumi.Resource] = [

@@ -1,4 +1,4 @@
-"""The VPC: private subnets for nodes, one NAT gateway, and a route to S3 that avoids it."""
+"""The VPC: private subnets for nodes, one NAT gateway, and an S3 endpoint that bypasses the gateway."""
 
 import pulumi
 import pulumi_aws as aws
@@ -20,7 +20,7 @@ class Network(pulumi.ComponentResource):
             tags=site.named("vpc"),
             opts=child,
         )
-        # What nodes need to join the cluster, and to leave it.
+        # The routes. Nodes depend on them, to join the cluster and to drain before deletion.
         self.ready: list[pulumi.Resource] = []
 
         def table(kind: str) -> aws.ec2.RouteTable:

@@ -20,7 +20,7 @@ _POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2Cont
 _STANDARD_IMAGE, _NVIDIA_IMAGE = "AL2023_x86_64_STANDARD", "AL2023_x86_64_NVIDIA"
 # Holds the training image too, for CPU-only runs.
 _SYSTEM_DISK_GIB = 50
-# On cgroup v2 an OOM kill would take the launcher too, and leave nobody to record why or to restart in place.
+# On cgroup v2 an OOM kill ends the whole container, so the launcher could not record it or restart the task.
 # EKS merges this with its own NodeConfig, as the launch template names no image.
 _USER_DATA = """\
 MIME-Version: 1.0
@@ -81,22 +81,23 @@ class Nodes(pulumi.ComponentResource):
         self.gpu = group(
             "gpu",
             gpu.disk_gib,
-            [site.gpu_zone],  # across zones, rebalancing would terminate busy nodes
-            # EKS refuses a minimum above the desired size, which is the autoscaler's. A new group has its own.
+            [site.gpu_zone],  # with several zones, Auto Scaling would terminate busy nodes to rebalance
+            # EKS rejects a minimum above the current desired size, so a new minSize makes a new group.
             suffix=f"-min{gpu.min_size}" if gpu.min_size else "",
             ami_type=_NVIDIA_IMAGE if model else _STANDARD_IMAGE,
             instance_types=list(gpu.instance_types),
             capacity_type="SPOT" if gpu.spot else "ON_DEMAND",
             scaling_config={"min_size": gpu.min_size, "desired_size": desired, "max_size": gpu.max_size},
             ignore_scaling_changes=site.gpu_nodes_now is None,
-            # Without this label the autoscaler adds more nodes while the first ones' GPUs are still unlisted.
+            # Without this label cluster-autoscaler adds more nodes until the new ones report their GPUs.
             labels={GROUP_LABEL: "gpu", **({"k8s.amazonaws.com/accelerator": model} if model else {})},
-            taints=[{"key": GPU, "value": "true", "effect": "NO_SCHEDULE"}],  # it overlooks a taint with no value
+            # cluster-autoscaler ignores a taint without a value.
+            taints=[{"key": GPU, "value": "true", "effect": "NO_SCHEDULE"}],
         )
         self.register_outputs({})
 
     def _template(self, name: str, tags: Tags, disk_gib: int) -> aws.ec2.LaunchTemplate:
-        """It names no security group, as that would displace the cluster's."""
+        """Sets no security group: EKS would then stop attaching the cluster security group."""
         return aws.ec2.LaunchTemplate(
             name,
             block_device_mappings=[
@@ -111,7 +112,7 @@ class Nodes(pulumi.ComponentResource):
                 }
             ],
             user_data=base64.b64encode(_USER_DATA.encode()).decode(),
-            # A pod is two hops from the node's credentials.
+            # A pod is two hops from the metadata service, so a limit of 1 hides the node's credentials.
             metadata_options={"http_endpoint": "enabled", "http_tokens": "required", "http_put_response_hop_limit": 1},
             # A node group's own tags do not reach its instances.
             tag_specifications=[

@@ -1,9 +1,9 @@
-"""The EFS file system and the way to it. docs/data.md describes its life."""
+"""The EFS file system, its access point and its mount targets. docs/data.md describes its lifecycle."""
 
 import pulumi
 import pulumi_aws as aws
-from tfeks.catalog.identities import OWNER_TAG
 
+from tfeks.catalog.identities import OWNER_TAG
 from tfeks.manifests.common import USER
 
 from .cluster import Cluster

@@ -13,7 +13,7 @@ from tfeks.catalog import versions
 from tfeks.config import parse
 from tfeks.doctor import local, placement, quotas, storage
 from tfeks.doctor.account import Account
-from tfeks.doctor.findings import attempt
+from tfeks.doctor.findings import run_check
 
 CONFIG = parse({"training": {"source": False}}, Path(), "us-east-1")
 OURS = [{"Key": "tfeks:project", "Value": "ml"}, {"Key": "tfeks:stack", "Value": "dev"}]
@@ -53,16 +53,16 @@ def offers(*places):
     return pages("describe_instance_type_offerings", "InstanceTypeOfferings", *contents)
 
 
-def statuses(verdicts):
-    return [verdict.status for verdict in verdicts]
+def statuses(results):
+    return [result.status for result in results]
 
 
 def test_vpcs_on_every_page_count_against_the_default_quota(account):
     script(account.ec2, *pages("describe_vpcs", "Vpcs", [{}, {}], [{}]))
     script(account.quotas, ("get_service_quota", "NoSuchResourceException"), quota(3, "get_aws_default_service_quota"))
-    [verdict] = quotas.vpcs(account)
-    assert verdict.status == "failed"
-    assert "--service-code vpc --quota-code L-F678F1CE --desired-value 4" in verdict.fix
+    [result] = quotas.vpcs(account)
+    assert result.status == "failed"
+    assert "--service-code vpc --quota-code L-F678F1CE --desired-value 4" in result.fix
 
 
 def test_reply_without_a_quota_is_not_a_pass(account):
@@ -142,15 +142,15 @@ def described(name, **more):
 def test_file_systems_left_behind_are_found_on_every_page(account):
     contents = [described("fs-1")], [described("fs-2")]
     script(account.efs, *pages("describe_file_systems", "FileSystems", *contents, token="NextMarker"))
-    found = [verdict.message.partition(",")[0] for verdict in storage.retained(account, None)]
+    found = [result.message.partition(",")[0] for result in storage.retained(account, None)]
     assert found == ["fs-1 (1.5 GiB", "fs-2 (1.5 GiB"]
 
 
 def test_dataset_in_another_region_is_warned_about(account):
     headers = {"ResponseMetadata": {"HTTPHeaders": {"x-amz-bucket-region": "eu-west-1"}}}
     script(account.s3, ("list_objects_v2", {"Contents": [{"Key": "a"}]} | headers))
-    [verdict] = storage.dataset(account, "s3://bucket")
-    assert verdict.status == "warning" and "eu-west-1" in verdict.message
+    [result] = storage.dataset(account, "s3://bucket")
+    assert result.status == "warning" and "eu-west-1" in result.message
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_file_system_that_cannot_be_mounted_fails(account, found):
 )
 def test_denied_permission_is_could_not_check(account, client, operation, check):
     script(getattr(account, client), (operation, "UnauthorizedOperation"))
-    assert statuses(attempt("check", partial(check, account))) == ["could not check"]
+    assert statuses(run_check("check", partial(check, account))) == ["could not check"]
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_pods_select_and_tolerate_their_group_alone(kind, name, group):
     assert {(each["key"], each["effect"].replace("_", "")) for each in selected.inputs.get("taints", [])} == tolerated
 
 
-def test_the_file_system_admits_the_group_that_nodes_wear():
+def test_the_file_system_admits_the_security_group_of_the_nodes():
     cluster, rule = stack().one("eks:Cluster"), stack().one("aws:SecurityGroupIngressRule")
     assert cluster["skipDefaultSecurityGroups"]
     assert not any("vpcSecurityGroupIds" in each.inputs for each in stack().all("aws:LaunchTemplate"))

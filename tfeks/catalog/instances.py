@@ -1,4 +1,4 @@
-"""Instance shapes and their on-demand Linux prices. prices.json says when and where those held."""
+"""Instance shapes and their on-demand Linux prices. prices.json has their date and region."""
 
 import csv
 import json

@@ -71,7 +71,7 @@ def _row(shape: "InstanceTypeInfoTypeDef") -> dict[str, str]:
 
 
 def _write(files: dict[Path, str]) -> None:
-    """Every file is written in full before any takes its place."""
+    """Writes every file in full before it replaces any."""
     drafts = {path: path.with_name(f"{path.name}.new") for path in files}
     try:
         for path, text in files.items():

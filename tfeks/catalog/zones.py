@@ -7,7 +7,7 @@ _NO_CONTROL_PLANE = ("use1-az3", "usw1-az2", "cac1-az3")
 
 
 def usable(zone_ids: Mapping[str, str]) -> list[str]:
-    """From zone names and their ids, those that EKS accepts. Local and Wavelength Zones have longer names."""
+    """The zones that EKS accepts, given their ids by name. Local and Wavelength Zones have longer names."""
     return sorted(
         name
         for name, zone_id in zone_ids.items()

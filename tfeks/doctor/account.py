@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from mypy_boto3_service_quotas import ServiceQuotasClient
     from mypy_boto3_sts import STSClient
 
-# boto3's own limits would leave someone with no network waiting for minutes.
-_PATIENCE = botocore.config.Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard"})
+# With boto3's default timeouts, a check without a network takes minutes to fail.
+_TIMEOUTS = botocore.config.Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard"})
 _OTHER_CREDENTIALS = ("accessKey", "assumeRoleWithWebIdentity", "sharedCredentialsFiles", "sharedConfigFiles")
 _ROLE_ARGUMENTS = {"roleArn": "RoleArn", "externalId": "ExternalId", "sessionName": "RoleSessionName"}
 
@@ -38,24 +38,24 @@ class Account:
     cluster_name: str | None = None  # None: the stack is not deployed
     profile: str | None = None
     roles: tuple[dict[str, Any], ...] = ()  # aws:assumeRoles
-    unfollowed: tuple[str, ...] = ()  # stack keys that give Pulumi credentials which are not used here
+    unsupported_keys: tuple[str, ...] = ()  # credential settings of the stack that doctor cannot use
 
     @classmethod
     def of_stack(cls, cwd: Path, stack: str | None, region: str) -> "Account":
         located, values = stackfile.locate(cwd, stack), stackfile.read(cwd, stack).values
         account = cls(region, located.project["name"], located.name)
-        unfollowed = [f"aws:{key}" for key in _OTHER_CREDENTIALS if f"aws:{key}" in values]
+        unsupported_keys = [f"aws:{key}" for key in _OTHER_CREDENTIALS if f"aws:{key}" in values]
         # An encrypted value is a map here.
         profile, roles = values.get("aws:profile"), values.get("aws:assumeRoles") or []
         if isinstance(profile, dict):
-            unfollowed.append("aws:profile")
+            unsupported_keys.append("aws:profile")
         elif profile:
             account.profile = str(profile)
         if isinstance(roles, list) and all(isinstance(role, dict) and "roleArn" in role for role in roles):
             account.roles = tuple(roles)
         else:
-            unfollowed.append("aws:assumeRoles")
-        account.unfollowed = tuple(unfollowed)
+            unsupported_keys.append("aws:assumeRoles")
+        account.unsupported_keys = tuple(unsupported_keys)
         return account
 
     def has_name_of_stack(self, tags: Sequence[Any]) -> bool:
@@ -80,31 +80,31 @@ class Account:
         for role in self.roles:
             arguments: dict[str, Any] = {"RoleSessionName": "tfeks"}
             arguments |= {name: role[key] for key, name in _ROLE_ARGUMENTS.items() if key in role}
-            sts = session.client("sts", config=_PATIENCE)
+            sts = session.client("sts", config=_TIMEOUTS)
             keys = sts.assume_role(**arguments)["Credentials"]
             session = boto3.Session(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"], self.region)
         return session
 
     @cached_property
     def sts(self) -> "STSClient":
-        return self.session.client("sts", config=_PATIENCE)
+        return self.session.client("sts", config=_TIMEOUTS)
 
     @cached_property
     def ec2(self) -> "EC2Client":
-        return self.session.client("ec2", config=_PATIENCE)
+        return self.session.client("ec2", config=_TIMEOUTS)
 
     @cached_property
     def efs(self) -> "EFSClient":
-        return self.session.client("efs", config=_PATIENCE)
+        return self.session.client("efs", config=_TIMEOUTS)
 
     @cached_property
     def s3(self) -> "S3Client":
-        return self.session.client("s3", config=_PATIENCE)
+        return self.session.client("s3", config=_TIMEOUTS)
 
     @cached_property
     def quotas(self) -> "ServiceQuotasClient":
-        return self.session.client("service-quotas", config=_PATIENCE)
+        return self.session.client("service-quotas", config=_TIMEOUTS)
 
     @cached_property
     def pricing(self) -> "PricingClient":
-        return self.session.client("pricing", price_list.ENDPOINT_REGION, config=_PATIENCE)
+        return self.session.client("pricing", price_list.ENDPOINT_REGION, config=_TIMEOUTS)

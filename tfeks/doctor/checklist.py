@@ -14,28 +14,28 @@ from ..config import Config, stackfile
 from ..errors import Failure, NotDeployed, PassphraseNeeded
 from . import local, placement, quotas, storage
 from .account import Account
-from .findings import Finding, Verdict, attempt, explain
+from .findings import CheckResult, Finding, explain, run_check
 
 
 def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
-    yield from attempt("pulumi", local.pulumi_command)
+    yield from run_check("pulumi", local.pulumi_command)
     readable, outputs = _outputs(cwd, stack)
     yield Finding("stack outputs", *readable)
     if config.cluster.existing:
         return
-    yield from attempt("aws", local.aws_command)
-    yield from attempt("Kubernetes", partial(local.kubernetes_version, config.cluster.version, date.today()))
+    yield from run_check("aws", local.aws_command)
+    yield from run_check("Kubernetes", partial(local.kubernetes_version, config.cluster.version, date.today()))
     if config.region is None:
         yield Finding("credentials", "could not check", "aws:region is not in the stack file.", None)
         return
 
     account, file_system = Account.of_stack(cwd, stack, config.region), config.storage.file_system_id
     account.cluster_name = outputs.get("cluster_name")
-    if not account.unfollowed:
-        yield from attempt("profile", partial(local.profile, account.profile))
+    if not account.unsupported_keys:
+        yield from run_check("profile", partial(local.profile, account.profile))
     signed_in = _credentials(account)
     yield Finding("credentials", *signed_in)
-    checks: dict[str, Callable[[], Iterable[Verdict]]] = {
+    checks: dict[str, Callable[[], Iterable[CheckResult]]] = {
         "zone": partial(placement.offerings, account, config.cluster),
         "vCPU quota": partial(quotas.vcpus, account, config),
         "VPC quota": partial(quotas.vpcs, account),
@@ -46,37 +46,41 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
     }
     for name, check in checks.items():
         if signed_in.status == "ok":
-            yield from attempt(name, check)
+            yield from run_check(name, check)
         else:
             yield Finding(name, "could not check", "This needs credentials.", None)
 
 
-def _outputs(cwd: Path, stack: str | None) -> tuple[Verdict, dict[str, Any]]:
+def _outputs(cwd: Path, stack: str | None) -> tuple[CheckResult, dict[str, Any]]:
     """Reads the stack's outputs the way `tfeks logs` will, while a failure still costs nothing."""
     located = stackfile.locate(cwd, stack)
     try:
         outputs = credentials.stack_outputs(cwd, located.name)
     except NotDeployed:
-        return Verdict("ok", "The stack is not deployed. Once it is, tfeks reads them without a passphrase."), {}
+        return CheckResult("ok", "The stack is not deployed. Once it is, tfeks reads them without a passphrase."), {}
     except PassphraseNeeded:
         fix = "Export PULUMI_CONFIG_PASSPHRASE, or run `pulumi up` once, after which tfeks needs none."
         message = "The kubeconfig is encrypted, so commands will ask for the passphrase."
         # Only the first release's stacks need it, and that release named the cluster after the stack.
         name = re.sub(r"[^\w-]", "-", f"{located.project['name']}-{located.name.split('/')[-1]}")
-        return Verdict("warning", message, fix), {"cluster_name": name}
+        return CheckResult("warning", message, fix), {"cluster_name": name}
     except Failure as error:
-        return Verdict("failed", str(error), "Check `pulumi whoami`, and sign in with `pulumi login`."), {}
-    return Verdict("ok", "tfeks can read the stack's kubeconfig."), outputs
+        return CheckResult("failed", str(error), "Check `pulumi whoami`, and sign in with `pulumi login`."), {}
+    return CheckResult("ok", "tfeks can read the stack's kubeconfig."), outputs
 
 
-def _credentials(account: Account) -> Verdict:
-    if account.unfollowed:
-        message = f"Pulumi signs in with {' and '.join(account.unfollowed)}, which tfeks cannot follow."
-        return Verdict("could not check", message, "Use a profile, named in plain text by aws:profile.")
+def _credentials(account: Account) -> CheckResult:
+    if account.unsupported_keys:
+        message = (
+            f"Pulumi signs in with {' and '.join(account.unsupported_keys)}, which `tfeks doctor` does not support."
+        )
+        return CheckResult("could not check", message, "Use a profile, named in plain text by aws:profile.")
     try:
-        return Verdict("ok", f"{account.caller} in {account.region}.")
+        return CheckResult("ok", f"{account.caller} in {account.region}.")
     except (ConnectionError, HTTPClientError) as error:
-        return Verdict("could not check", explain(error))
+        return CheckResult("could not check", explain(error))
     except (BotoCoreError, ClientError) as error:
         option = f" --profile {account.profile}" if account.profile else ""
-        return Verdict("failed", explain(error), f"Sign in with `aws sso login{option}` or `aws configure{option}`.")
+        return CheckResult(
+            "failed", explain(error), f"Sign in with `aws sso login{option}` or `aws configure{option}`."
+        )

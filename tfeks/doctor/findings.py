@@ -8,7 +8,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 Status = Literal["ok", "warning", "failed", "could not check"]
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     status: Status
     message: str
     fix: str | None = None
@@ -21,11 +21,11 @@ class Finding(NamedTuple):
     fix: str | None
 
 
-def attempt(name: str, check: Callable[[], Iterable[Verdict]]) -> Iterator[Finding]:
-    """A check that AWS refuses, or that cannot reach it, has shown nothing."""
+def run_check(name: str, check: Callable[[], Iterable[CheckResult]]) -> Iterator[Finding]:
+    """Runs a check. If AWS denies a call or cannot be reached, the result is "could not check"."""
     try:
-        for verdict in check():
-            yield Finding(name, *verdict)
+        for result in check():
+            yield Finding(name, *result)
     except (BotoCoreError, ClientError) as error:
         yield Finding(name, "could not check", explain(error), None)
 

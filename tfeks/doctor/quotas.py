@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 from ..catalog.instances import instances
 from ..config import Config
 from .account import Account
-from .findings import Verdict, code
+from .findings import CheckResult, code
 
 
 class Quota(NamedTuple):
@@ -37,25 +37,25 @@ def vcpu_quota(instance_type: str, spot: bool) -> Quota | None:
     return None
 
 
-def vpcs(account: Account) -> Iterator[Verdict]:
+def vpcs(account: Account) -> Iterator[CheckResult]:
     pages = account.ec2.get_paginator("describe_vpcs").paginate()
-    yield _room_for_one(account, VPCS, [account.owns(vpc.get("Tags", [])) for page in pages for vpc in page["Vpcs"]])
+    yield _check_one_more(account, VPCS, [account.owns(vpc.get("Tags", [])) for page in pages for vpc in page["Vpcs"]])
 
 
-def elastic_ips(account: Account) -> Iterator[Verdict]:
+def elastic_ips(account: Account) -> Iterator[CheckResult]:
     addresses = account.ec2.describe_addresses().get("Addresses", [])
     # Addresses that AWS services manage, or that the account brought itself, are outside the quota.
     counted = [a for a in addresses if "ServiceManaged" not in a and a.get("PublicIpv4Pool", "amazon") == "amazon"]
-    yield _room_for_one(account, ELASTIC_IPS, [account.owns(address.get("Tags", [])) for address in counted])
+    yield _check_one_more(account, ELASTIC_IPS, [account.owns(address.get("Tags", [])) for address in counted])
 
 
-def _room_for_one(account: Account, quota: Quota, ours: list[bool]) -> Verdict:
+def _check_one_more(account: Account, quota: Quota, ours: list[bool]) -> CheckResult:
     if any(ours):
-        return Verdict("ok", "The stack has its own already.")
-    return _room(account, quota, needed=1, taken=len(ours))
+        return CheckResult("ok", "The stack has its own already.")
+    return _check_quota(account, quota, needed=1, taken=len(ours))
 
 
-def vcpus(account: Account, config: Config) -> Iterator[Verdict]:
+def vcpus(account: Account, config: Config) -> Iterator[CheckResult]:
     gpu, system = config.cluster.gpu_nodes, config.cluster.system_nodes
     planned = config.run.placement.nodes if config.training.enabled else 0
     gpu_count = max(gpu.max_size if planned is None else planned, gpu.min_size)
@@ -70,12 +70,12 @@ def vcpus(account: Account, config: Config) -> Iterator[Verdict]:
             if quota and size:
                 largest[quota] = max(largest.get(quota, 0), size)
             else:
-                yield Verdict("could not check", f"The size or the quota of {name} is unknown.")
+                yield CheckResult("could not check", f"The size or the quota of {name} is unknown.")
         for quota, size in largest.items():
             needed[quota] = needed.get(quota, 0) + count * size
     taken = _vcpus_of_others(account)
     for quota, amount in needed.items():
-        yield _room(account, quota, amount, taken.get(quota, 0))
+        yield _check_quota(account, quota, amount, taken.get(quota, 0))
 
 
 def _vcpus_of(account: Account, instance_type: str) -> int | None:
@@ -102,18 +102,18 @@ def _vcpus_of_others(account: Account) -> dict[Quota | None, int]:
     return taken
 
 
-def _room(account: Account, quota: Quota, needed: int, taken: int) -> Verdict:
+def _check_quota(account: Account, quota: Quota, needed: int, taken: int) -> CheckResult:
     limit = _limit(account, quota)
     if limit is None:
-        return Verdict("could not check", f"AWS gives no value for the quota of {quota.unit} ({quota.code}).")
+        return CheckResult("could not check", f"AWS gives no value for the quota of {quota.unit} ({quota.code}).")
     message = f"The quota is {limit} {quota.unit}; others use {taken}, and the stack needs {needed}."
     if taken + needed <= limit:
-        return Verdict("ok", message)
+        return CheckResult("ok", message)
     request = account.command(
         *("service-quotas", "request-service-quota-increase", "--service-code", quota.service),
         *("--quota-code", quota.code, "--desired-value", str(taken + needed)),
     )
-    return Verdict("failed", message, shlex.join(request))
+    return CheckResult("failed", message, shlex.join(request))
 
 
 def _limit(account: Account, quota: Quota) -> int | None:

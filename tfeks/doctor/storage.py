@@ -9,10 +9,10 @@ from botocore.exceptions import ClientError
 from ..catalog.identities import OWNER_TAG, owner
 from ..manifests.addons import split_url
 from .account import Account, tag
-from .findings import Verdict, code
+from .findings import CheckResult, code
 
 
-def reusable(account: Account, file_system_id: str) -> Iterator[Verdict]:
+def reusable(account: Account, file_system_id: str) -> Iterator[CheckResult]:
     try:
         found = account.efs.describe_file_systems(FileSystemId=file_system_id).get("FileSystems", [])
     except ClientError as error:
@@ -21,23 +21,23 @@ def reusable(account: Account, file_system_id: str) -> Iterator[Verdict]:
         found = []
     if not found:
         fix = "Check the id, aws:region and the account."
-        yield Verdict("failed", f"{file_system_id} does not exist in {account.region}.", fix)
+        yield CheckResult("failed", f"{file_system_id} does not exist in {account.region}.", fix)
     elif (state := found[0]["LifeCycleState"]) not in ("available", "updating"):
-        yield Verdict("failed", f"{file_system_id} is in the state {state}.")
+        yield CheckResult("failed", f"{file_system_id} is in the state {state}.")
     elif zone := found[0].get("AvailabilityZoneName"):
         fix = "Copy the data to a regional file system."
-        yield Verdict("failed", f"{file_system_id} is in {zone} alone, but the stack mounts it in each zone.", fix)
+        yield CheckResult("failed", f"{file_system_id} is in {zone} alone, but the stack mounts it in each zone.", fix)
     elif vpc := _foreign_vpc(account, file_system_id):
         message = f"{file_system_id} is mounted in {vpc['VpcId']}, and EFS allows one VPC at a time."
         if account.cluster_name is None and account.has_name_of_stack(vpc.get("Tags", [])):
             fix = "That is fine if this stack made that VPC in an update that failed, but not if a colleague's did."
-            yield Verdict("warning", message, fix)
+            yield CheckResult("warning", message, fix)
         else:
-            yield Verdict("failed", message, "Destroy the stack that uses it, or delete its mount targets.")
+            yield CheckResult("failed", message, "Destroy the stack that uses it, or delete its mount targets.")
     elif not found[0].get("Encrypted"):
-        yield Verdict("warning", f"{file_system_id} is not encrypted.")
+        yield CheckResult("warning", f"{file_system_id} is not encrypted.")
     else:
-        yield Verdict("ok", f"{file_system_id} is available.")
+        yield CheckResult("ok", f"{file_system_id} is available.")
 
 
 def _foreign_vpc(account: Account, file_system_id: str) -> Mapping[str, Any] | None:
@@ -52,7 +52,7 @@ def _foreign_vpc(account: Account, file_system_id: str) -> Mapping[str, Any] | N
     return None if account.owns(described[0].get("Tags", [])) else described[0]
 
 
-def retained(account: Account, given: str | None) -> Iterator[Verdict]:
+def retained(account: Account, given: str | None) -> Iterator[CheckResult]:
     """Lists the file systems that earlier stacks of this name left, and what `pulumi up` does about them."""
     pages = account.efs.get_paginator("describe_file_systems").paginate()
     named = [each for page in pages for each in page.get("FileSystems", []) if account.has_name_of_stack(each["Tags"])]
@@ -67,23 +67,23 @@ def retained(account: Account, given: str | None) -> Iterator[Verdict]:
         delete = shlex.join(account.command("efs", "delete-file-system", "--file-system-id", name))
         fix = f"To see its runs again: {use}\nTo delete it with its data: {delete}"
         if name not in candidates:
-            yield Verdict("ok", f"{label} belongs to {owners[name]}, so this stack leaves it alone.")
+            yield CheckResult("ok", f"{label} belongs to {owners[name]}, so this stack leaves it alone.")
         elif searching and len(candidates) > 1:
-            yield Verdict("failed", f"{label} is one of {len(candidates)}, and `pulumi up` cannot choose.", fix)
+            yield CheckResult("failed", f"{label} is one of {len(candidates)}, and `pulumi up` cannot choose.", fix)
         elif owners[name] is None:
             reuse = " `pulumi up` will reuse it." * searching
             message = f"{label} is not attached, and still bills.{reuse} It names no owner: check that it is yours."
-            yield Verdict("warning", message, fix)
+            yield CheckResult("warning", message, fix)
         elif searching:
             message = f"{label} still bills. `pulumi up` will reuse it."
-            yield Verdict("warning", message, f"To delete it with its data: {delete}")
+            yield CheckResult("warning", message, f"To delete it with its data: {delete}")
         else:
-            yield Verdict("warning", f"{label} is not attached, and still bills.", fix)
+            yield CheckResult("warning", f"{label} is not attached, and still bills.", fix)
     if not detached:
-        yield Verdict("ok", "None is left behind.")
+        yield CheckResult("ok", "None is left behind.")
 
 
-def dataset(account: Account, url: str) -> Iterator[Verdict]:
+def dataset(account: Account, url: str) -> Iterator[CheckResult]:
     """Checked with the caller's rights. A bucket's own policy may still treat the stack's roles differently."""
     bucket, prefix = split_url(url)
     try:
@@ -91,13 +91,13 @@ def dataset(account: Account, url: str) -> Iterator[Verdict]:
     except ClientError as error:
         if code(error) != "NoSuchBucket":
             raise
-        yield Verdict("failed", f"The bucket {bucket} does not exist.", "Check its name, or create it first.")
+        yield CheckResult("failed", f"The bucket {bucket} does not exist.", "Check its name, or create it first.")
         return
     region = listed["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", account.region)
     if not listed.get("Contents"):
-        yield Verdict("failed", f"{url}/ is empty.", "Name the folder that holds the files, or upload them first.")
+        yield CheckResult("failed", f"{url}/ is empty.", "Name the folder that holds the files, or upload them first.")
     elif region != account.region:
         message = f"{bucket} is in {region}, so every read is billed as traffic between regions."
-        yield Verdict("warning", message, f"Copy the data to a bucket in {account.region}.")
+        yield CheckResult("warning", message, f"Copy the data to a bucket in {account.region}.")
     else:
-        yield Verdict("ok", f"{url}/ has files, in {region}.")
+        yield CheckResult("ok", f"{url}/ has files, in {region}.")

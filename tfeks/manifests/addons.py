@@ -1,4 +1,4 @@
-"""The objects that only the stack's own cluster needs: GPUs, scaling, volumes and the previewer's rights."""
+"""The objects that only the stack's own cluster needs: GPUs, scaling, volumes and the preview role's RBAC."""
 
 import re
 from collections.abc import Mapping
@@ -50,7 +50,7 @@ def device_plugin() -> Manifest:
         "containers": [container],
         "volumes": [{"name": "sockets", "hostPath": {"path": sockets}}],
     }
-    # There is usually no node to become ready on.
+    # The GPU group usually has no node, so Pulumi must not wait for a ready pod.
     return annotated(manifest("apps/v1", "DaemonSet", name, NAMESPACE, spec=_template(name, pod)), SKIP_AWAIT)
 
 
@@ -64,7 +64,7 @@ def autoscaler(config: Config, cluster_name: str) -> Manifest:
             # EKS puts both tags on every managed group.
             "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,"
             f"k8s.io/cluster-autoscaler/{cluster_name}",
-            "--skip-nodes-with-local-storage=false",  # no helper pod's emptyDir may keep a GPU billing
+            "--skip-nodes-with-local-storage=false",  # else a pod with an emptyDir blocks scale-down
         ],
         "env": [{"name": "AWS_REGION", "value": config.region}],  # pods cannot ask the instance metadata
         "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}, "initialDelaySeconds": 60},
@@ -116,7 +116,7 @@ def autoscaler_access() -> list[Manifest]:
 
 
 def preview_access() -> list[Manifest]:
-    """Not EKS's view policy, which includes pods' logs. Secrets and ConfigMaps stay closed too."""
+    """Narrower than EKS's view policy: no pod logs, Secrets or ConfigMaps."""
     rules = [
         _rule("", "namespaces serviceaccounts services resourcequotas limitranges", "get"),
         _rule("", "persistentvolumes persistentvolumeclaims", "get"),

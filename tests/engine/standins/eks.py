@@ -164,9 +164,9 @@ def cluster(component: Component) -> dict:
     profile = inputs.get("providerCredentialOpts", {"profileName": os.environ.get("AWS_PROFILE")}).get("profileName")
     own = json.dumps(_kubeconfig(name, endpoint, certificate, profile)) if known else UNKNOWN
     component.child("pulumi:providers:kubernetes", f"{component.name}-eks-k8s", {"kubeconfig": own}, child)
-    # Managed nodes wear EKS's own group, which these outputs name only if the component makes no others.
+    # Managed nodes are in EKS's own group, which these outputs name only if the component makes no others.
     if not inputs.get("skipDefaultSecurityGroups", inputs.get("autoMode", {}).get("enabled")):
-        group = "sg-not-worn-by-managed-nodes" if known else UNKNOWN
+        group = "sg-without-managed-nodes" if known else UNKNOWN
     core = _pick(inputs, "vpcId publicSubnetIds privateSubnetIds tags") | {
         "cluster": child,
         "clusterIamRole": role,
