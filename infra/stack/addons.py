@@ -8,7 +8,7 @@ import pulumi
 import pulumi_aws as aws
 
 from tfeks.catalog import versions
-from tfeks.config import Config
+from tfeks.config.platform import PlatformSpec
 from tfeks.manifests import addons
 from tfeks.manifests.common import SERVICE_ACCOUNT
 
@@ -23,7 +23,7 @@ class Addons(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        config: Config,
+        platform: PlatformSpec,
         site: Site,
         cluster: Cluster,
         nodes: Nodes,
@@ -32,7 +32,7 @@ class Addons(pulumi.ComponentResource):
         super().__init__("tfeks:index:Addons", name, None, opts)
         self._prefix, self._site, self._cluster = name, site, cluster
         submit = Submitter(self, name, cluster.provider)
-        datasets = iam.read_datasets(site, config.storage.datasets.values())
+        datasets = iam.read_datasets(site, platform.storage.datasets.values())
 
         # The provider waits until an add-on's pods run, so a node without taints must exist first.
         basics = [self._addon(addon, [nodes.system]) for addon in ("coredns", "eks-pod-identity-agent")]
@@ -49,16 +49,16 @@ class Addons(pulumi.ComponentResource):
                 )
             )
 
-        self.training_role, training = self._identity(config.cluster.namespace, SERVICE_ACCOUNT, datasets)
+        self.training_role, training = self._identity(platform.cluster.namespace, SERVICE_ACCOUNT, datasets)
         rights = site.cluster_name.apply(lambda known: iam.autoscaling(site, known))
         _, scaling = self._identity(addons.NAMESPACE, addons.AUTOSCALER, rights)
         access = [submit(item) for item in addons.autoscaler_access()]
-        spec = site.cluster_name.apply(lambda known: addons.autoscaler(config, known)["spec"])
+        spec = site.cluster_name.apply(lambda known: addons.autoscaler(platform, known)["spec"])
         # A pod that starts before its Pod Identity association exists never gets credentials.
-        autoscaler = submit(addons.autoscaler(config, "") | {"spec": spec}, [*basics, scaling, *access])
+        autoscaler = submit(addons.autoscaler(platform, "") | {"spec": spec}, [*basics, scaling, *access])
 
         self.ready = [*basics, *drivers, training, autoscaler]
-        if addons.accelerator(config):
+        if addons.accelerator(platform):
             self.ready.append(submit(addons.device_plugin(), [nodes.gpu]))
         self.register_outputs({})
 

@@ -9,7 +9,7 @@ import pulumi_kubernetes as k8s
 
 from tfeks.catalog import versions
 from tfeks.catalog.identities import principal
-from tfeks.config import Config
+from tfeks.config.platform import PlatformSpec
 from tfeks.manifests.identity import digest
 
 from .network import Network
@@ -18,11 +18,16 @@ from .site import Site
 
 class Cluster(pulumi.ComponentResource):
     def __init__(
-        self, name: str, config: Config, site: Site, network: Network, opts: pulumi.ResourceOptions | None = None
+        self,
+        name: str,
+        platform: PlatformSpec,
+        site: Site,
+        network: Network,
+        opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:Cluster", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        settings, release = config.cluster, versions.KUBERNETES[config.cluster.version]
+        settings, release = platform.cluster, versions.KUBERNETES[platform.cluster.version]
         # Otherwise EKS creates this log group itself, with no retention limit, and never deletes it.
         logs = aws.cloudwatch.LogGroup(
             name,

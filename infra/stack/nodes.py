@@ -7,7 +7,7 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_eks as eks
 
-from tfeks.config import Config
+from tfeks.config.platform import PlatformSpec
 from tfeks.manifests.addons import accelerator
 from tfeks.manifests.common import GPU, GROUP_LABEL
 
@@ -44,7 +44,7 @@ class Nodes(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        config: Config,
+        platform: PlatformSpec,
         site: Site,
         network: Network,
         cluster: Cluster,
@@ -58,7 +58,7 @@ class Nodes(pulumi.ComponentResource):
             return eks.ManagedNodeGroup(
                 f"{name}-{kind}{suffix}",
                 cluster=cluster.eks,
-                version=config.cluster.version,  # with a launch template it would not follow the cluster's
+                version=platform.cluster.version,  # with a launch template it would not follow the cluster's
                 node_role_arn=role.arn,
                 subnet_ids=[network.private[zone].id for zone in zones],
                 launch_template={"id": template.id, "version": template.latest_version.apply(str)},
@@ -67,7 +67,7 @@ class Nodes(pulumi.ComponentResource):
                 **rest,
             )
 
-        system, gpu, model = config.cluster.system_nodes, config.cluster.gpu_nodes, accelerator(config)
+        system, gpu, model = platform.cluster.system_nodes, platform.cluster.gpu_nodes, accelerator(platform)
         self.system = group(
             "system",
             _SYSTEM_DISK_GIB,

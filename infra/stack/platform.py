@@ -21,13 +21,13 @@ class Platform(pulumi.ComponentResource):
     """Export `pinned` under that name: the next update reads it, to keep what this one chose."""
 
     def __init__(self, name: str, config: Config, opts: pulumi.ResourceOptions | None = None) -> None:
-        site = locate(config, history.recall(config), state.read())
+        site = locate(config.platform, history.recall(config), state.read())
         super().__init__("tfeks:index:Platform", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
         network = Network("network", site, child)
-        cluster = Cluster("cluster", config, site, network, child)
-        nodes = Nodes("nodes", config, site, network, cluster, child)
-        addons = Addons("addons", config, site, cluster, nodes, child)
+        cluster = Cluster("cluster", config.platform, site, network, child)
+        nodes = Nodes("nodes", config.platform, site, network, cluster, child)
+        addons = Addons("addons", config.platform, site, cluster, nodes, child)
         storage = Storage("storage", site, network, cluster, child)
         submit = Submitter(self, name, cluster.provider)
 

@@ -9,8 +9,7 @@ import pulumi
 from pulumi.runtime import mocks, settings
 
 from tfeks.catalog import identities, programs, versions, zones
-from tfeks.config import Config
-from tfeks.config.platform import GpuNodes
+from tfeks.config.platform import GpuNodes, PlatformSpec
 from tfeks.config.problems import refuse
 from tfeks.manifests.addons import split_url
 
@@ -43,12 +42,12 @@ class Site:
         return {**self.tags, "Name": pulumi.Output.format("{}-{}", self.cluster_name, name)}
 
 
-def locate(config: Config, before: Pinned, state: State) -> Site:
-    region = config.region
+def locate(platform: PlatformSpec, before: Pinned, state: State) -> Site:
+    region = platform.region
     if region is None:
         raise refuse("aws:region", "is not set. Run `pulumi config set aws:region us-west-2`.")
     _require_aws_command()
-    cluster_name = _cluster_name(config.cluster.name, before, state)
+    cluster_name = _cluster_name(platform.cluster.name, before, state)
     before, state = before if before.region == region else Pinned(), state.within(region)
     account, caller = lookups.caller()
     owner = before.owner or identities.owner(caller)
@@ -63,12 +62,12 @@ def locate(config: Config, before: Pinned, state: State) -> Site:
         owner=owner,
         cluster_name=cluster_name,
         zones=cluster_zones,
-        gpu_zone=_gpu_zone(config.cluster.gpu_nodes, usable, cluster_zones, before.gpu_zone),
-        gpu_nodes_now=_gpu_nodes_now(config.cluster.gpu_nodes, state),
-        addons=_addons(config, before, state),
-        file_system=file_systems.choose(config.storage, before, state, tags, owner),
-        bucket_regions=_bucket_regions(config, region, before),
-        github_provider=_github_provider(config, state),
+        gpu_zone=_gpu_zone(platform.cluster.gpu_nodes, usable, cluster_zones, before.gpu_zone),
+        gpu_nodes_now=_gpu_nodes_now(platform.cluster.gpu_nodes, state),
+        addons=_addons(platform, before, state),
+        file_system=file_systems.choose(platform.storage, before, state, tags, owner),
+        bucket_regions=_bucket_regions(platform, region, before),
+        github_provider=_github_provider(platform, state),
         tags=tags,
     )
 
@@ -127,18 +126,18 @@ def _gpu_nodes_now(nodes: GpuNodes, state: State) -> int | None:
     return size
 
 
-def _addons(config: Config, before: Pinned, state: State) -> dict[str, str]:
-    cluster = config.cluster
+def _addons(platform: PlatformSpec, before: Pinned, state: State) -> dict[str, str]:
+    cluster = platform.cluster
     version, installed = (before.version, before.addons) if before.version else (state.version, state.addons)
     chosen = {**(installed if version == cluster.version else {}), **cluster.addon_versions}
-    needed = [name for name in versions.ADDONS if config.storage.datasets or name != versions.S3_DRIVER]
+    needed = [name for name in versions.ADDONS if platform.storage.datasets or name != versions.S3_DRIVER]
     found = {name: chosen.get(name) or lookups.default_version(name, cluster.version) for name in needed}
     return {name: each for name, each in found.items() if each}
 
 
-def _bucket_regions(config: Config, region: str, before: Pinned) -> dict[str, str]:
+def _bucket_regions(platform: PlatformSpec, region: str, before: Pinned) -> dict[str, str]:
     found = {}
-    for name, url in config.storage.datasets.items():
+    for name, url in platform.storage.datasets.items():
         key, (bucket, _) = f"storage.datasets.{name}", split_url(url)
         if bucket in before.bucket_regions:
             found[bucket] = before.bucket_regions[bucket]
@@ -152,7 +151,7 @@ def _bucket_regions(config: Config, region: str, before: Pinned) -> dict[str, st
     return found
 
 
-def _github_provider(config: Config, state: State) -> str | None:
-    if config.ci.github_repository and not config.ci.oidc_provider_arn and not state.has_github_provider:
+def _github_provider(platform: PlatformSpec, state: State) -> str | None:
+    if platform.ci.github_repository and not platform.ci.oidc_provider_arn and not state.has_github_provider:
         return lookups.github_provider()
-    return config.ci.oidc_provider_arn
+    return platform.ci.oidc_provider_arn

@@ -30,7 +30,7 @@ def objects() -> list[dict]:
         secret(config),
         transfer.job(config.run.platform, "transfer"),
         addons.device_plugin(),
-        addons.autoscaler(config, "tfeks-dev"),
+        addons.autoscaler(config.platform, "tfeks-dev"),
         *addons.autoscaler_access(),
         *addons.preview_access(),
         *addons.persistent_volumes(config, "fs-1::fsap-1", {"bucket": "us-west-2"}).values(),

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ..catalog import versions
 from ..catalog.instances import instances
 from ..config import Config
+from ..config.platform import PlatformSpec
 from . import volumes
 from .common import (
     GPU_TOLERATION,
@@ -24,9 +25,9 @@ PREVIEW_GROUP = "tfeks-preview"
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def accelerator(config: Config) -> str | None:
+def accelerator(platform: PlatformSpec) -> str | None:
     """The training nodes' GPU as a label value, or None for a CPU type."""
-    name = config.cluster.gpu_nodes.instance_type
+    name = platform.cluster.gpu_nodes.instance_type
     if shape := instances().get(name):
         return re.sub(r"\W+", "-", f"nvidia {shape.gpu_model}").lower() if shape.gpus else None
     return "nvidia" if re.match(r"(?:gr?|p)[0-9]", name) else None
@@ -54,10 +55,10 @@ def device_plugin() -> Manifest:
     return annotated(manifest("apps/v1", "DaemonSet", name, NAMESPACE, spec=_template(name, pod)), SKIP_AWAIT)
 
 
-def autoscaler(config: Config, cluster_name: str) -> Manifest:
+def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
     container = {
         "name": AUTOSCALER,
-        "image": versions.KUBERNETES[config.cluster.version].autoscaler_image,
+        "image": versions.KUBERNETES[platform.cluster.version].autoscaler_image,
         "command": [
             "./cluster-autoscaler",
             "--cloud-provider=aws",
@@ -66,7 +67,7 @@ def autoscaler(config: Config, cluster_name: str) -> Manifest:
             f"k8s.io/cluster-autoscaler/{cluster_name}",
             "--skip-nodes-with-local-storage=false",  # else a pod with an emptyDir blocks scale-down
         ],
-        "env": [{"name": "AWS_REGION", "value": config.region}],  # pods cannot ask the instance metadata
+        "env": [{"name": "AWS_REGION", "value": platform.region}],  # pods cannot ask the instance metadata
         "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}, "initialDelaySeconds": 60},
         "resources": {"requests": {"cpu": "100m", "memory": "300Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": restricted_container(),
