@@ -15,6 +15,8 @@ from tfeks.config import Config, ConfigError
 from tfeks.config.platform import Existing
 from tfeks.config.problems import refuse
 
+from . import state
+
 OUTPUT = "pinned"
 
 
@@ -39,8 +41,7 @@ class Pinned:
 
 def _last_update() -> dict[str, Any]:
     # A StackReference returns Outputs, which cannot decide which resources to declare.
-    name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
-    return pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}
+    return state.read_stack("readStackOutputs", "name")
 
 
 def recall(config: Config) -> Pinned:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from importlib.metadata import version
 
 import grpc
 from pulumi.runtime import proto
@@ -163,7 +164,8 @@ def cluster(component: Component) -> dict:
     # The component's own Kubernetes provider, which has nothing to manage under the authentication mode API.
     profile = inputs.get("providerCredentialOpts", {"profileName": os.environ.get("AWS_PROFILE")}).get("profileName")
     own = json.dumps(_kubeconfig(name, endpoint, certificate, profile)) if known else UNKNOWN
-    component.child("pulumi:providers:kubernetes", f"{component.name}-eks-k8s", {"kubeconfig": own}, child)
+    token, release = "pulumi:providers:kubernetes", version("pulumi_kubernetes")
+    component.child(token, f"{component.name}-eks-k8s", {"kubeconfig": own}, child, version=release)
     # Managed nodes are in EKS's own group, which these outputs name only if the component makes no others.
     if not inputs.get("skipDefaultSecurityGroups", inputs.get("autoMode", {}).get("enabled")):
         group = "sg-without-managed-nodes" if known else UNKNOWN
