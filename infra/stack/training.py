@@ -11,6 +11,7 @@ from tfeks.manifests.identity import digest
 from tfeks.manifests.namespace import secret
 
 from .objects import Submitter
+from .upgrades import Previous, Submission, address
 
 # Kubernetes refuses to change these, and the provider does not know it.
 _IMMUTABLE = ["spec.completionMode", "spec.podFailurePolicy", "spec.successPolicy"]
@@ -54,13 +55,18 @@ class Training(pulumi.ComponentResource):
         self.claims = [claim(item) for item in workload.claims]
         hidden = secret(config)
         secrets = [submit(hidden, namespace)] if hidden else []  # the SDK makes `stringData` a Pulumi secret
-        files = [submit(item, namespace) for item in workload.files]
+        self.previous = Previous()
+        submissions = [self.previous.submission(config.run, objects) for objects in workload.runs]
+        earlier = [item for submission in submissions for item in submission.files]
+        files = [
+            submit(item, namespace) for item in {address(item): item for item in (*earlier, *workload.files)}.values()
+        ]
         generation = [submit(item, namespace) for item in workload.generation]
 
         # A claim cannot be deleted while a pod, even a finished one, refers to it.
         self.jobs = [
-            self._run(objects, namespace, [*needs, *rules, *files], [*generation, *self.claims, *secrets])
-            for objects in workload.runs
+            self._run(objects, submission, namespace, [*needs, *rules, *files], [*generation, *self.claims, *secrets])
+            for objects, submission in zip(workload.runs, submissions, strict=True)
         ]
         for item in workload.tensorboard:
             submit(item, [*needs, *rules], replaced_with=self.claims[:1] if item["kind"] == "Deployment" else [])
@@ -69,18 +75,19 @@ class Training(pulumi.ComponentResource):
     def _run(
         self,
         objects: RunObjects,
+        submission: Submission,
         namespace: Sequence[pulumi.Resource],
         needs: Sequence[pulumi.Resource],
         replaced_with: Sequence[pulumi.Resource],
-    ) -> pulumi.Resource:
+    ) -> pulumi.CustomResource:
         supporting = [
             # The first commit that had this code stands, or every later one would show as a change.
             self._submit(item, namespace, ignore_changes=["data"] if item is objects.origin else None)
-            for item in objects.supporting
+            for item in submission.supporting
         ]
         limit = f"{objects.job['spec']['activeDeadlineSeconds'] + _GRACE_SECONDS}s"
         return self._submit(
-            objects.job,
+            submission.job,
             [*needs, *supporting],
             # Not the run id: under a new logical name Pulumi would create the new Job before it deletes the old.
             name=f"job-{digest(objects.run.trial)}" if objects.run.trial else "job",

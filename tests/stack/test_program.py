@@ -7,6 +7,7 @@ import sys
 
 import kubernetes_validate
 import pytest
+from tfeks.infra.upgrades import SETTINGS
 
 from tests.engine.standins.values import decode, is_secret
 from tests.stack.mocks import MAIN, REGION, Cloud, run
@@ -34,6 +35,8 @@ def key(item: dict) -> tuple[str, str]:
 def test_the_objects_submitted_are_those_rendered(values):
     submitted = [each.inputs for each in run(values).objects() if "tfeks:index:Training$" in each.urn]
     rendered = manifests.build(from_pulumi(values, MAIN.parent)).objects
+    for job in (each for each in submitted if each["kind"] == "Job"):
+        del job["metadata"]["annotations"][SETTINGS]  # Pulumi's note to its next update
     assert sorted(submitted, key=key) == sorted(rendered, key=key)
 
 

@@ -1,0 +1,85 @@
+"""A Job that exists keeps its pod template and its launcher until the user changes the run's settings.
+
+Kubernetes cannot edit a Job's pods, so Pulumi would replace the Job after every upgrade of tfeks. That would boot
+nodes for a finished run, and give a failed one new retries and a new budget. `ignore_changes` is no help: it would
+also apply to the replacements that the user wants, and it would not keep the ConfigMaps that the old Job mounts.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tfeks.config import RunSpec
+from tfeks.manifests import Manifest, Run, RunObjects
+from tfeks.manifests.common import RUN_LABEL, annotated
+from tfeks.manifests.identity import digest
+
+from . import first_release, state
+
+SETTINGS = "tfeks.io/settings"
+# Keys that can change while the run's id and its pods stay as they are.
+_NOT_FOR_PODS = {"enabled", "source", "requirements", "hyperparameters", "sweep", "wait"}
+
+
+@dataclass(frozen=True)
+class Submission:
+    job: Manifest
+    supporting: list[Manifest]
+    files: list[Manifest]  # an earlier release's launcher and code, which other runs may mount too
+
+
+class Previous:
+    """The Jobs and ConfigMaps in the stack's state as they were submitted, by namespace and name."""
+
+    def __init__(self) -> None:
+        submitted = [outputs.get("__inputs", {}) for _, outputs in state.read().resources]
+        self.jobs, self._config_maps = (
+            {address(each): each for each in submitted if each.get("kind") == kind} for kind in ("Job", "ConfigMap")
+        )
+
+    def submission(self, spec: RunSpec, objects: RunObjects) -> Submission:
+        settings = _settings(spec, objects.run)
+        job = annotated(objects.job, {SETTINGS: digest(settings)})
+        old = self.jobs.get(address(job))
+        if old is None or not self._can_stay(old, spec, settings):
+            return Submission(job, objects.supporting, [])
+        # The deadline is edited in place. It also follows the price and the number of the nodes.
+        kept = old["spec"] | {"activeDeadlineSeconds": job["spec"]["activeDeadlineSeconds"]}
+        unused = _mounted(job) - _mounted(old)
+        supporting = [each for each in objects.supporting if each["kind"] != "ConfigMap" or address(each) not in unused]
+        earlier = [self._config_maps[name] for name in sorted(_mounted(old) - _mounted(job))]
+        own = [each for each in earlier if RUN_LABEL in each["metadata"]["labels"]]
+        return Submission(job | {"spec": kept}, supporting + own, [each for each in earlier if each not in own])
+
+    def _can_stay(self, job: Manifest, spec: RunSpec, settings: dict[str, Any]) -> bool:
+        if not _mounted(job) <= self._config_maps.keys():
+            return False
+        if noted := job["metadata"].get("annotations", {}).get(SETTINGS):
+            return bool(noted == digest(settings))
+        mounted = [self._config_maps[name] for name in _mounted(job)]
+        return first_release.has_same_settings(job, mounted, spec, settings)
+
+
+def _settings(spec: RunSpec, run: Run) -> dict[str, Any]:
+    """What the user has said about the pods. Defaults are left out, as an upgrade may add or change them.
+
+    Jobs store the digest of this. So a key that is added here must be left out unless the user has set it.
+    """
+    return {
+        "training": spec.training.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=_NOT_FOR_PODS),
+        "trial": run.trial,
+        "nodes": spec.placement.group,
+        "volumes": [spec.platform.claim, spec.platform.single_node, spec.platform.datasets],
+    }
+
+
+def address(item: Manifest) -> str:
+    """Pulumi's id of the object."""
+    return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
+
+
+def _mounted(job: Manifest) -> set[str]:
+    projections = [
+        volume["projected"] for volume in job["spec"]["template"]["spec"]["volumes"] if "projected" in volume
+    ]
+    names = [source["configMap"]["name"] for each in projections for source in each["sources"] if "configMap" in source]
+    return {f"{job['metadata']['namespace']}/{name}" for name in names}
