@@ -39,14 +39,14 @@ class Pinned:
     bucket_regions: Mapping[str, str] = field(default_factory=dict)
 
 
-def _last_update() -> dict[str, Any]:
+def last_update() -> dict[str, Any]:
     # A StackReference returns Outputs, which cannot decide which resources to declare.
     return state.read_stack("readStackOutputs", "name")
 
 
 def recall(config: Config) -> Pinned:
     """The last update's choices. Refuses a `config` that would delete its volume."""
-    outputs = _last_update().get("outputs", {})
+    outputs = last_update().get("outputs", {})
     stored = outputs.get(OUTPUT, {})
     if stored.get("region"):  # the stack has a cluster of its own
         stored = {"cluster_name": outputs.get("cluster_name"), **stored}
@@ -62,7 +62,7 @@ def refusing() -> Iterator[None]:
         yield
     except Exception as error:
         # Pulumi stores whatever a failed program has exported, even if that is nothing.
-        last = _last_update()
+        last = last_update()
         for name, value in last.get("outputs", {}).items():
             pulumi.export(name, pulumi.Output.secret(value) if name in last["secretOutputNames"] else value)
         if isinstance(error, ConfigError):

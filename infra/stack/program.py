@@ -13,7 +13,7 @@ from tfeks.config import Config, from_pulumi
 from tfeks.config.platform import Existing
 from tfeks.manifests.namespace import owns_namespace
 
-from . import history
+from . import history, stopping
 from .history import Pinned
 from .objects import after
 from .training import Training
@@ -36,12 +36,15 @@ def deploy(config: Config) -> dict[str, Any]:
         existing = config.cluster.existing
         training, outputs = _on_existing(config, existing) if existing else _on_eks(config)
 
+    if pulumi.runtime.is_dry_run():
+        stopping.warn(training)
     runs = training.workload.runs
     outputs |= {
         "namespace": config.cluster.namespace,
         "persistent_volume_claim": config.run.platform.claim,
         "job_names": [each.run.id for each in runs],
         "cost": cost.estimate(config).as_dict(),
+        "what_next": _next_command(config),  # Pulumi sorts the outputs, so `up` ends with this one
     }
     if runs:
         outputs |= {
@@ -50,6 +53,12 @@ def deploy(config: Config) -> dict[str, Any]:
             "run_dir": runs[0].run.directory,
         }
     return outputs
+
+
+def _next_command(config: Config) -> str:
+    training = config.training
+    command = "status" if not training.enabled else "fetch" if training.wait else "logs -f"
+    return f"tfeks {command} --stack {pulumi.get_stack()}"
 
 
 def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:
@@ -86,6 +95,7 @@ def _on_eks(config: Config) -> tuple[Training, dict[str, Any]]:
     training = Training("training", config, platform.provider, volumes=platform.volumes, needs=platform.ready)
     return training, {
         "kubeconfig": platform.kubeconfig,
+        "connection": platform.connection,
         "cluster_name": platform.cluster_name,
         "file_system_id": platform.file_system_id,
         "training_role_name": platform.training_role_name,
