@@ -28,11 +28,11 @@ test: lint
 	$(BIN)/python -m tests.environments
 	$(BIN)/pytest --numprocesses=2 --ignore=tests/cluster --ignore=tests/engine
 
-# Needs Linux, root and micromamba. The cluster has no route out, so environments are installed first.
+# Needs Linux, root, micromamba and Go. The cluster has no route out, so environments are installed first.
 test-cluster: .venv/.installed-dev
 	$(HARNESS) true
 	$(BIN)/python -m tests.environments default
-	$(BIN)/pytest --numprocesses=2 tests/engine
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
 
 # The second command needs what test-cluster needs.

@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfeks-tests"
+GO = Path(__file__).parent / "go"
 
 
 class ToolError(RuntimeError):
@@ -56,9 +58,33 @@ def conda_bin(*packages: str) -> Path:
     return cached(packages[0], packages, build) / "bin"
 
 
-def pulumi_bin() -> Path:
-    """The directory that holds `pulumi` and its Python language host."""
-    return conda_bin("pulumi-core", "pulumi-sdk-python")
+def go_program(module: Path, package: str, link: str = "") -> Path:
+    """A program that a module in tests/go pins, alone in a directory. `link` has more flags for the linker."""
+    name = package.rpartition("/")[2]
+    # Without optimisation or debugging data: compiling takes far longer than any test runs these programs.
+    flags = ["-gcflags=all=-N -l -dwarf=false", f"-ldflags=-s -w {link}", "-buildvcs=false"]
+
+    def build(directory: Path) -> None:
+        if not shutil.which("go"):
+            raise ToolError(f"Put Go on PATH, at the version in {module}/go.mod or later: it builds {name}.")
+        call("env", "CGO_ENABLED=0", "go", "-C", module, "build", *flags, "-o", directory / name, package)
+
+    sources = [path.read_text() for path in (module / "go.mod", *sorted(module.glob(f"{name}/*.go")))]
+    return cached(name, (package, flags, sources), build) / name
+
+
+@cache
+def pulumi_path() -> str:
+    """The entries of PATH that hold `pulumi`, the Kubernetes provider and the Python language host."""
+    module = "github.com/pulumi/pulumi"
+    version = re.findall(rf"{module}/pkg/v3 (v\S+)", (GO / "pulumi/go.mod").read_text())[0]
+    stamp = f"-X {module}/sdk/v3/go/common/version.Version={version}"
+    programs = [
+        go_program(GO / "pulumi", f"{module}/pkg/v3/cmd/pulumi", stamp),
+        go_program(GO / "kubernetes", "./pulumi-resource-kubernetes"),
+    ]
+    # The language host is not part of the CLI's module. conda-forge has an older one.
+    return os.pathsep.join(map(str, [*(each.parent for each in programs), conda_bin("pulumi-sdk-python")]))
 
 
 def actionlint() -> Path:

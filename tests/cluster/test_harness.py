@@ -1,4 +1,4 @@
-"""The test cluster, and the kubernetes stand-in on it, behave as other tests expect."""
+"""The test cluster behaves as other tests expect."""
 
 import json
 import os
@@ -9,7 +9,9 @@ import urllib.request
 import uuid
 
 import pytest
+from kubernetes.utils import parse_quantity
 
+from tests.cluster.harness import extensions
 from tests.cluster.harness.access import (
     PYTHON_IMAGE,
     TENSORFLOW_IMAGE,
@@ -19,7 +21,7 @@ from tests.cluster.harness.access import (
     kubectl,
     make_volume,
 )
-from tests.engine.project import Project
+from tests.support import wait_for
 from tests.tools import ToolError
 
 SLEEP = "import time; time.sleep(600)"
@@ -157,54 +159,37 @@ def test_tensorflow_and_tensorboard_start(namespace):
     assert "2.17." in kubectl("-n", namespace, "logs", "subject")
 
 
-JOB_PROGRAM = """
-import pulumi, pulumi_kubernetes as k8s
+def test_kueue_admits_a_job_only_when_its_quota_is_free(namespace):
+    extensions.start_kueue()
+    api = "kueue.x-k8s.io/v1beta2"
+    flavor = {"name": namespace, "resources": [{"name": "cpu", "nominalQuota": 1}]}
+    quota = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": ["cpu"], "flavors": [flavor]}]}
+    apply(
+        manifest("ResourceFlavor", namespace, None, api),
+        manifest("ClusterQueue", namespace, None, api, spec=quota),
+        manifest("LocalQueue", "queue", namespace, api, spec={"clusterQueue": namespace}),
+    )
 
-options = pulumi.ResourceOptions(provider=k8s.Provider("test", context="tfeks-test"))
-job = pulumi.Config().require_object("job")
-k8s.batch.v1.Job("job", **job, opts=options)
-metadata = {"name": "secret", "namespace": job["metadata"]["namespace"]}
-k8s.core.v1.Secret("secret", metadata=metadata, string_data={"a": "b"}, opts=options)
-"""
-DO_NOT_WAIT = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
+    def submit(name, code):
+        template = {"spec": pod_spec(code, resources={"requests": {"cpu": 1}})}
+        job = manifest("Job", name, namespace, "batch/v1", spec={"template": template})
+        job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "queue"}
+        apply(job)
 
-
-def configure_job(project, namespace, code, annotations=None):
-    metadata = {"name": "job", "namespace": namespace, "annotations": annotations or {}}
-    spec = {"backoffLimit": 0, "template": {"spec": pod_spec(code)}}
-    project.configure({"tfeks:job": {"metadata": metadata, "spec": spec}})
-
-
-def test_standin_awaits_replaces_and_forgets_a_job(namespace, tmp_path):
-    project = Project(tmp_path, JOB_PROGRAM)
-    configure_job(project, namespace, "exit(1)")
-    assert "BackoffLimitExceeded" in project.up(check=False).stdout
-
-    configure_job(project, namespace, "pass")
-    project.up()
-    assert get("-n", namespace, "job/job")["status"]["succeeded"] == 1
-    assert [entry["op"] for entry in project.journal() if entry["name"] == "job"] == [
-        "create",
-        "delete",
-        "create",
-    ]
-    project.refresh()
-    assert project.changes() == []
-
-    kubectl("-n", namespace, "delete", "job/job")
-    project.refresh()
-    assert project.changes() == [("create", "kubernetes:batch/v1:Job", "job")]
+    submit("first", SLEEP)
+    kubectl("-n", namespace, "wait", "job/first", "--for=jsonpath={.status.active}=1", "--timeout=2m")
+    submit("second", "pass")
+    assert get("-n", namespace, "job/second")["spec"]["suspend"]  # the webhook's doing
+    kubectl("-n", namespace, "delete", "job/first")
+    kubectl("-n", namespace, "wait", "job/second", "--for=condition=Complete", "--timeout=2m")
 
 
-def test_standin_leaves_a_job_running_but_waits_for_its_deletion(namespace, tmp_path):
-    project = Project(tmp_path / "first", JOB_PROGRAM)
-    configure_job(project, namespace, SLEEP, DO_NOT_WAIT)
-    project.up()
-    assert "has not completed" in project.refresh().stdout
+def test_metrics_server_reports_a_pods_memory(namespace):
+    extensions.start_metrics_server()
+    run_pod(namespace, pod_spec(f"held = b'x' * 2**27; {SLEEP}"), "Running")
 
-    rival = Project(tmp_path / "second", JOB_PROGRAM)
-    configure_job(rival, namespace, SLEEP, DO_NOT_WAIT)
-    assert "already exists" in rival.up(check=False).stdout
+    def mebibytes():
+        pods = get("-n", namespace, "pods.metrics.k8s.io")["items"]
+        return sum(parse_quantity(pod["containers"][0]["usage"]["memory"]) for pod in pods) / 2**20
 
-    project.destroy()
-    assert get("-n", namespace, "pods,jobs,secrets")["items"] == []
+    wait_for(lambda: 128 < mebibytes() < 256 or time.sleep(2), "the pod's metrics")

@@ -4,6 +4,7 @@ import json
 import os
 
 from tests.cluster.harness.access import apply
+from tests.engine import released
 from tests.support import AWKWARD, wait_for
 
 # Takes its time over SIGTERM, so that an overlap with its successor would show.
@@ -45,6 +46,26 @@ def test_finished_run_never_trains_again(deployment):
     assert deployment.completes()
     assert len(run.starts("chief-0")) == 1
     assert run.record == finished
+    deployment.configure(hyperparameters={"rate": 0.2})
+    assert "This update" not in project.pulumi("preview").stdout
+
+
+def test_upgrade_leaves_a_failed_run_failed_until_the_user_changes_it(deployment):
+    deployment.configure("sys.exit(START == 1)", strategy="independent", worker={"replicas": 1}, backoffLimit=0)
+    with released.installed(deployment.project):
+        run = deployment.up()
+    assert deployment.outcome()[0] == "Failed"
+    failed, pods = run.record, [pod["metadata"]["uid"] for pod in deployment.pods()]
+    assert deployment.up().path == run.path
+    assert deployment.outcome()[0] == "Failed"
+    assert [pod["metadata"]["uid"] for pod in deployment.pods()] == pods
+    assert run.record == failed
+    assert json.loads(deployment.tfeks("status", "--json").stdout)["runs"][0]["state"] == "failed"
+
+    deployment.configure(timeouts={"total": "2h"})
+    deployment.up()
+    assert deployment.completes()
+    assert (run.record["status"], len(run.starts("worker-0"))) == ("succeeded", 2)
 
 
 def test_changed_hyperparameter_starts_a_new_run_after_the_old_pods_are_gone(deployment):
@@ -52,6 +73,7 @@ def test_changed_hyperparameter_starts_a_new_run_after_the_old_pods_are_gone(dep
     old = deployment.up()
     events(deployment, 2)
     deployment.configure(hyperparameters={"rate": 0.2})
+    assert f"This update stops the run {old.path.name}. " in deployment.project.pulumi("preview").stdout
     new = deployment.up()
     expected = [f"start {old.path.name}", f"end {old.path.name}", f"start {new.path.name}"]
     assert new.path != old.path

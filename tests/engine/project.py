@@ -1,4 +1,4 @@
-"""A throw-away Pulumi project that the real engine runs against the stand-in providers."""
+"""A throw-away Pulumi project that the real engine runs with the real Kubernetes provider and AWS stand-ins."""
 
 import json
 import os
@@ -9,7 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.tools import CACHE, pulumi_bin
+from tests.engine import journal
+from tests.engine.control_plane import ControlPlane
+from tests.tools import CACHE, pulumi_path
 
 REPOSITORY = Path(__file__).parents[2]
 STANDINS = Path(__file__).parent / "standins" / "bin"
@@ -18,15 +20,31 @@ STACK = "dev"
 FOREIGN_VARIABLES = ("AWS_", "PULUMI_", "KUBECONFIG")
 
 
-class Project:
-    """This repository's program in `directory`, or else `program`, the text of another `__main__.py`."""
+def standing_in_for_eks(kubeconfig: Path) -> dict[str, str]:
+    """The variables that make the stand-ins, and the `aws` command among them, lead to this cluster."""
+    document = json.loads(kubeconfig.read_text())
+    cluster = document["clusters"][0]["cluster"]
+    return {
+        "STANDIN_ENDPOINT": cluster["server"],
+        "STANDIN_CERTIFICATE": cluster["certificate-authority-data"],
+        "STANDIN_TOKEN": document["users"][0]["user"]["token"],
+    }
 
-    def __init__(self, directory: Path, program: str | None = None) -> None:
+
+class Project:
+    """This repository's program in `directory`, or else `program`, the text of another `__main__.py`.
+
+    `cluster` answers for the EKS cluster that the stand-ins make.
+    """
+
+    def __init__(self, directory: Path, program: str | None = None, cluster: ControlPlane | None = None) -> None:
+        self.cluster = cluster
+        self._journal: list[dict] = []
         self.directory = Path(directory)
         self.stack_file = self.directory / f"Pulumi.{STACK}.yaml"
         self._private = self.directory / ".engine"
         (self._private / "backend").mkdir(parents=True)
-        self.env = self._environment()
+        self.env = self._environment() | (standing_in_for_eks(cluster.kubeconfig) if cluster else {})
         if program is None:
             for name in ("Pulumi.yaml", "__main__.py"):
                 shutil.copy(REPOSITORY / name, self.directory)
@@ -41,7 +59,7 @@ class Project:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(FOREIGN_VARIABLES)}
         absent = str(self._private / "absent")
         return inherited | {
-            "PATH": os.pathsep.join([str(STANDINS), str(pulumi_bin()), os.environ["PATH"]]),
+            "PATH": os.pathsep.join([str(STANDINS), pulumi_path(), os.environ["PATH"]]),
             "PYTHONPATH": str(REPOSITORY),
             # Without bytecode, every command compiles the provider SDKs again.
             "PYTHONDONTWRITEBYTECODE": "",
@@ -51,6 +69,7 @@ class Project:
             "PULUMI_BACKEND_URL": (self._private / "backend").as_uri(),
             "PULUMI_CONFIG_PASSPHRASE": "test",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_DEBUG_COMMANDS": "true",  # for --event-log
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "AWS_ACCESS_KEY_ID": "testing",
             "AWS_SECRET_ACCESS_KEY": "testing",
@@ -59,6 +78,7 @@ class Project:
             "AWS_EC2_METADATA_DISABLED": "true",
             "NO_GCE_CHECK": "true",
             "STANDIN_PYTHON": sys.executable,
+            "STANDIN_PYTHONPATH": str(REPOSITORY),
             "STANDIN_JOURNAL": str(self._private / "journal.jsonl"),
         }
 
@@ -67,7 +87,7 @@ class Project:
         python = self.directory / ".venv/bin/python"
         python.parent.mkdir(parents=True)
         (self.directory / ".venv/pyvenv.cfg").touch()
-        # Each command would spend seconds in `pip list`, to find plugins that the stand-ins replace.
+        # Each command would spend seconds in `pip list`, to find plugins that are on PATH here.
         python.write_text(
             '#!/bin/sh\ncase "$*" in "-m pip list"*) echo "[]" ;; *) exec "$STANDIN_PYTHON" "$@" ;; esac\n'
         )
@@ -80,6 +100,9 @@ class Project:
 
     def pulumi(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = ["pulumi", "--non-interactive", "--color=never", *arguments]
+        events = self._private / "events.jsonl"
+        if arguments[0] in ("up", "destroy"):
+            command.append(f"--event-log={events}")
         done = subprocess.run(
             command,
             cwd=self.directory,
@@ -88,6 +111,9 @@ class Project:
             capture_output=True,
             text=True,
         )
+        if events.exists():
+            self._journal += journal.read(events, after=self._journal[-1]["finished"] if self._journal else 0)
+            events.unlink()
         if check and done.returncode:
             raise AssertionError(f"pulumi {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done
@@ -118,6 +144,5 @@ class Project:
         return json.loads(self.pulumi("stack", "export").stdout)["deployment"].get("resources", [])
 
     def journal(self) -> list[dict]:
-        """Every create, update and delete that the stand-ins carried out, in the order they finished."""
-        path = Path(self.env["STANDIN_JOURNAL"])
-        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+        """Every create, update and delete that a provider carried out, in the order they finished."""
+        return list(self._journal)

@@ -7,10 +7,12 @@ import sys
 
 import pytest
 
+from tests.engine.control_plane import ControlPlane
 from tests.engine.project import Project
 from tfeks.pull_request.markdown import CLUSTER, FILE_SYSTEM
 
 SECRET = "correct-horse-battery"
+pytestmark = pytest.mark.xdist_group("comment")  # each pytest worker would deploy a stack of its own
 
 
 def configure(project: Project, **sections: dict) -> None:
@@ -46,10 +48,11 @@ def before_and_after(text: str, row: str) -> list[float]:
 
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("deployed"))
-    configure(project)
-    project.up()
-    return project
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as cluster:
+        project = Project(tmp_path_factory.mktemp("deployed"), cluster=cluster)
+        configure(project)
+        project.up()
+        yield project
 
 
 @pytest.fixture(scope="module")
@@ -134,8 +137,8 @@ def test_first_preview_creates_everything_and_has_no_cost_before(tmp_path):
     assert not re.search("replaced|deleted|Stops", text)
 
 
-def test_replacing_an_unretained_file_system_and_the_cluster_is_spelt_out(tmp_path):
-    project, storage = Project(tmp_path), {"onDestroy": "delete"}
+def test_replacing_an_unretained_file_system_and_the_cluster_is_spelt_out(project):
+    storage = {"onDestroy": "delete"}
     configure(project, storage=storage)
     project.up()
     doomed = [each for each in project.state() if each["type"] in (FILE_SYSTEM, CLUSTER)]

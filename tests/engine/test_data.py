@@ -27,8 +27,7 @@ def assert_volume_was_swapped(journal: list[dict]) -> None:
         assert [entry["op"] for entry in of_kind(journal, kind)] == ["delete", "create"]
 
 
-def test_no_edit_deletes_a_file_system_that_destroy_would_delete(tmp_path):
-    project = Project(tmp_path)
+def test_no_edit_deletes_a_file_system_that_destroy_would_delete(project):
     configure(project, onDestroy="delete")
     (made,) = of_kind(up(project), "FileSystem")
 

@@ -1,4 +1,4 @@
-"""The real engine takes the EKS stack through its life. AWS and the cluster are stand-ins."""
+"""The real engine takes the EKS stack through its life. AWS is a stand-in."""
 
 import json
 import os
@@ -22,8 +22,7 @@ def assert_in_order(journal: list[dict], *kinds: str) -> None:
         assert max(entry["finished"] for entry in earlier) <= min(entry["started"] for entry in later), kind
 
 
-def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(tmp_path):
-    project = Project(tmp_path)
+def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(project):
     project.configure(CONFIG)
     project.pulumi("config", "set", "--secret", "--path", "tfeks:training.secretEnv.TOKEN", "hunter2")
     project.env |= {"STANDIN_ZONES": "bcd", "AWS_PROFILE": "laptop"}
@@ -36,7 +35,7 @@ def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(tmp_pa
     assert {entry["urn"] for entry in created} <= {step["urn"] for step in preview["steps"]}
     public = json.dumps([preview, log, project.state(), created])
     assert "hunter2" not in public and "aHVudGVyMg" not in public
-    assert "get-token" not in project.pulumi("stack", "output").stdout
+    assert json.loads(project.pulumi("stack", "output", "--json").stdout)["kubeconfig"] == "[secret]"
 
     # As for a pull request: no profile. AWS now has newer add-ons, and a new zone that sorts first.
     del project.env["AWS_PROFILE"]
@@ -70,8 +69,7 @@ def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(tmp_pa
     assert not [step for step in again["steps"] if re.search(":(FileSystem|OpenIdConnectProvider)::", step["urn"])]
 
 
-def test_a_first_update_that_failed_halfway_is_continued(tmp_path):
-    project = Project(tmp_path)
+def test_a_first_update_that_failed_halfway_is_continued(project):
     project.configure({"aws:region": "us-west-2", "tfeks:storage": {"onDestroy": "delete"}})
     project.env["STANDIN_FAILING"] = "eks:NodeGroup"
     assert project.up(check=False).returncode

@@ -1,36 +1,32 @@
-"""Which Jobs an edit stops and starts, and in what order. The cluster exists in the stack's state alone."""
+"""Which Jobs an edit stops and starts, and in what order. The cluster has no node, so no pod runs."""
 
-import json
+import shutil
 
 import pytest
 
+from tests.cluster.harness.settings import CONTEXT
+from tests.engine.journal import assert_no_name_was_taken_twice
 from tests.engine.project import Project
 
-KUBECONFIG = {
-    "clusters": [{"name": "nowhere", "cluster": {"server": "https://nowhere.invalid"}}],
-    "contexts": [{"name": "nowhere", "context": {"cluster": "nowhere"}}],
-}
+
+@pytest.fixture(autouse=True)
+def kubeconfig(project):
+    shutil.copy(project.cluster.kubeconfig, project.directory)
 
 
-@pytest.fixture
-def project(tmp_path):
-    (tmp_path / "kubeconfig").write_text(json.dumps(KUBECONFIG))
-    return Project(tmp_path)
+def configure(project: Project, **training) -> None:
+    cluster = {"existing": {"context": CONTEXT, "kubeconfig": "kubeconfig"}}
+    defaults = {"worker": {"replicas": 1}, "hyperparameters": {"rate": 1, "depth": 1}}
+    project.configure({"tfeks:cluster": cluster, "tfeks:training": defaults | training})
 
 
 def up(project: Project, **training) -> tuple[set[str], set[str]]:
     """The Jobs deleted and created. No name is taken twice, and all deletions come first."""
-    cluster = {"existing": {"context": "nowhere", "kubeconfig": "kubeconfig"}}
-    defaults = {"worker": {"replicas": 1}, "hyperparameters": {"rate": 1, "depth": 1}}
-    project.configure({"tfeks:cluster": cluster, "tfeks:training": defaults | training})
+    configure(project, **training)
     done = len(project.journal())
     project.up()
 
-    live = set()
-    for entry in project.journal():
-        identity = entry["type"], entry["id"]
-        assert (identity in live) == (entry["op"] != "create"), entry["urn"]
-        live = live - {identity} if entry["op"] == "delete" else live | {identity}
+    assert_no_name_was_taken_twice(project.journal())
     jobs = [entry for entry in project.journal()[done:] if entry["type"].endswith(":Job")]
     deleted, created = ([entry for entry in jobs if entry["op"] == op] for op in ("delete", "create"))
     assert all(old["finished"] <= new["started"] for old in deleted for new in created)
@@ -58,6 +54,22 @@ def test_sweeps_come_grow_change_and_go_without_a_clash_of_names(project):
     assert deleted == by_rate | added and single < by_depth
     assert up(project) == (by_depth, single)
     assert project.changes() == []
+
+
+def test_a_preview_warns_of_the_runs_that_would_stop(project):
+    def warning(**training) -> str:
+        configure(project, **training)
+        return " ".join(
+            each["message"] for each in project.preview()["diagnostics"] if "This update" in each["message"]
+        )
+
+    _, (job,) = up(project, secretEnv={"TOKEN": "old"})
+    run = job.partition("/")[2]
+    assert not warning(secretEnv={"TOKEN": "old"}, wait=True)
+    assert f"interrupts the run {run}. " in warning(secretEnv={"TOKEN": "new"})
+    assert f"stops the run {run}. " in warning(enabled=False)
+    (project.directory / "kubeconfig").write_text("{}")
+    assert f"stops the run {run} unless it has ended. " in warning(enabled=False)
 
 
 def test_an_update_that_fails_in_the_provider_leaves_the_stacks_memory(project):

@@ -1,8 +1,6 @@
-"""The stand-in providers keep the rules that tests of the real program rely on. No cluster is needed."""
+"""The stand-in providers keep the rules that tests of the real program rely on."""
 
 import json
-
-from tests.engine.project import Project
 
 PROGRAM = """
 import pulumi, pulumi_aws as aws, pulumi_eks as eks, pulumi_kubernetes as k8s
@@ -17,7 +15,6 @@ bound = k8s.Provider("eks", kubeconfig=cluster.kubeconfig_json, cluster_identifi
 options = pulumi.ResourceOptions(provider=bound, depends_on=[nodes])
 k8s.core.v1.ConfigMap("named", metadata={"name": "named"}, data={"a": config.require("type")}, opts=options)
 k8s.core.v1.Secret("token", string_data={"token": "hunter2"}, opts=options)
-k8s.helm.v3.Release("chart", chart="example", opts=options)
 aws.efs.FileSystem("kept", opts=pulumi.ResourceOptions(retain_on_delete=True))
 pulumi.export("found", aws.efs.FileSystem.get("found", "fs-0123").arn)
 pulumi.export("group", cluster.cluster_security_group_id)
@@ -27,8 +24,8 @@ pulumi.export("cluster", cluster.core.cluster.name)
 """
 
 
-def test_an_eks_stack_is_previewed_created_changed_and_destroyed(tmp_path):
-    project = Project(tmp_path, PROGRAM)
+def test_an_eks_stack_is_previewed_created_changed_and_destroyed(new_project):
+    project = new_project(PROGRAM)
     project.configure({"aws:region": "us-west-2", "tfeks:type": "g4dn.xlarge"})
     assert ("create", "aws:eks/nodeGroup:NodeGroup", "gpu") in project.changes()
     assert project.journal() == []

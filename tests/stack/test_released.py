@@ -6,7 +6,7 @@ Where a replacement is intended, record it with `python -m tests.stack.test_rele
 import json
 from pathlib import Path
 
-from tests.engine.standins import aws_tables, kube_rules
+from tests.engine.standins import aws_tables
 from tests.engine.standins.values import at
 from tests.stack.mocks import REGION, Cloud, Resource, run
 
@@ -22,26 +22,23 @@ COMPONENTS = {
 
 def replacing(resource: Resource) -> list[str]:
     package, module, member = resource.request.type.split(":")
-    if package == "kubernetes":
-        return kube_rules.replacing(member, resource.inputs, {})
     if package == "aws":
         return aws_tables.KINDS[f"{module.partition('/')[0]}:{member}"].replacing.split()
     return COMPONENTS.get(resource.kind, "").split()
 
 
 def default_stack() -> dict[str, dict]:
-    """Without the Job and what is named for the run or the launcher: a new launcher resumes the run in a new Job."""
     result = run(REGION, Cloud(last_outputs=OUTPUTS))
-    per_run = result.outputs["job_name"]
     return {
         urn: {path: value for path in replacing(each) if (value := at(each.inputs, path)) is not None}
         for urn, each in sorted(result.resources.items())
-        if each.kind not in ("kubernetes:Job", "kubernetes:ConfigMap") and per_run not in urn
     }
 
 
 def test_nothing_of_a_released_stack_is_replaced_or_deleted():
-    released, now = json.loads(FIXTURE.read_text()), default_stack()
+    """tests/engine/test_upgrade.py puts the same question about Kubernetes objects to the real provider."""
+    released = {urn: each for urn, each in json.loads(FIXTURE.read_text()).items() if "$kubernetes:" not in urn}
+    now = default_stack()
     assert {urn: now.get(urn) for urn in released} == released
 
 

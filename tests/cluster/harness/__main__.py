@@ -13,9 +13,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tests.cluster.harness import images, programs
+from tests.cluster.harness import extensions, images, programs
 from tests.cluster.harness.lifecycle import Cluster
-from tests.tools import ToolError, pulumi_bin
+from tests.tools import ToolError, pulumi_path
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -24,8 +24,14 @@ def install() -> None:
     """Fetch everything now, since nothing can be fetched from inside the cluster's namespace."""
     programs.install_debian_packages()
     with ThreadPoolExecutor(max_workers=2) as pool:
-        for job in [pool.submit(step) for step in (images.image_store, programs.cluster_bin, pulumi_bin)]:
+        for job in [pool.submit(step) for step in (_build_go_programs, images.image_store, programs.cluster_bin)]:
             job.result()
+
+
+def _build_go_programs() -> None:
+    # One after another, so that Go compiles the packages that they share only once.
+    pulumi_path()
+    extensions.install()
 
 
 def remove(cluster: Cluster) -> None:

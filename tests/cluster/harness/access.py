@@ -21,33 +21,35 @@ __all__ = [
     "apply",
     "container_pids",
     "get",
+    "home",
     "kubeconfig",
     "kubectl",
     "make_volume",
 ]
 
 
-def _home() -> Path:
+def home() -> Path:
     if "TFEKS_TEST_CLUSTER" not in os.environ:
         raise ToolError("This needs the test cluster: python -m tests.cluster.harness run -- COMMAND")
     return Path(os.environ["TFEKS_TEST_CLUSTER"])
 
 
 def kubeconfig() -> Path:
-    return _home() / "kubeconfig"
+    return home() / "kubeconfig"
 
 
 def kubectl(*arguments: str, stdin: str = "") -> str:
     """Run kubectl against the test cluster, never against one that the machine's owner uses."""
-    options = [f"--kubeconfig={kubeconfig()}", f"--cache-dir={_home()}/kubectl"]
+    options = [f"--kubeconfig={kubeconfig()}", f"--cache-dir={home()}/kubectl"]
     done = subprocess.run(["kubectl", *options, *arguments], input=stdin, capture_output=True, text=True)
     if done.returncode:
         raise ToolError(f"kubectl {' '.join(arguments)}: {done.stderr}")
     return done.stdout
 
 
-def apply(*objects: dict) -> None:
-    kubectl("apply", "--filename=-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+def apply(*objects: dict, server_side: bool = False) -> None:
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    kubectl("apply", f"--server-side={server_side}", "--filename=-", stdin=listed)
 
 
 def get(*arguments: str) -> dict:
@@ -56,7 +58,7 @@ def get(*arguments: str) -> dict:
 
 def make_volume(name: str, access_mode: str = "ReadWriteMany", size: str = "1Ti") -> Path:
     """Offer one volume to claims of storage class `name`, and return the directory behind it."""
-    directory = _home() / "volumes" / name
+    directory = home() / "volumes" / name
     directory.mkdir()
     directory.chmod(0o777)
     spec = {

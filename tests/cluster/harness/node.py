@@ -42,7 +42,8 @@ class Node:
         token, certificates = secrets.token_hex(), self.home / "certificates"
         self._start("etcd", settings.etcd(self.home))
         call("openssl", "genrsa", "-out", self.home / "accounts.key", 2048)
-        self._start("api-server", settings.api_server(self.home, token))
+        settings.certificate(self.home / "proxy", "DNS:proxy")
+        self._start("api-server", [*settings.api_server(self.home, token), *settings.extensible(self.home)])
         # The key is written after the certificate.
         self._await((certificates / "apiserver.key").exists)
         kubeconfig = settings.kubeconfig((certificates / "apiserver.crt").read_bytes(), token)

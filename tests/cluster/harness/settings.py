@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.cluster.harness.images import SANDBOX_IMAGE
 from tests.cluster.harness.programs import CNI_PLUGINS
+from tests.tools import call
 
 CONTEXT = "tfeks-test"
 NODE = "tfeks-test-node"
@@ -23,8 +24,16 @@ def write(path: Path, content: object) -> Path:
     return path
 
 
-def kubeconfig(certificate: bytes, token: str) -> dict:
-    server = f"https://{ADDRESS}:6443"
+def certificate(folder: Path, name: str) -> str:
+    """Write a self-signed tls.crt and tls.key for a name such as `IP:10.0.0.1`. Returns the first in base64."""
+    folder.mkdir(parents=True, exist_ok=True)
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", folder / "tls.key"]
+    names = ["-subj", f"/CN={folder.name}", "-addext", f"subjectAltName={name}"]
+    call("openssl", "req", "-x509", *key, *names, "-out", folder / "tls.crt")
+    return base64.b64encode((folder / "tls.crt").read_bytes()).decode()
+
+
+def kubeconfig(certificate: bytes, token: str, server: str = f"https://{ADDRESS}:6443") -> dict:
     cluster = {"server": server, "certificate-authority-data": base64.b64encode(certificate).decode()}
     return {
         "apiVersion": "v1",
@@ -40,11 +49,11 @@ def etcd(home: Path) -> list[str]:
     return ["etcd", f"--data-dir={home}/etcd", "--unsafe-no-fsync", "--log-level=warn"]
 
 
-def api_server(home: Path, token: str) -> list[str]:
+def api_server(home: Path, token: str, store: str = "http://127.0.0.1:2379") -> list[str]:
     tokens = write(home / "tokens.csv", f"{token},admin,admin,system:masters\n")
     return [
         "kube-apiserver",
-        "--etcd-servers=http://127.0.0.1:2379",
+        f"--etcd-servers={store}",
         f"--advertise-address={ADDRESS}",
         f"--cert-dir={home}/certificates",
         f"--token-auth-file={tokens}",
@@ -55,6 +64,20 @@ def api_server(home: Path, token: str) -> list[str]:
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={home}/accounts.key",
         f"--service-account-signing-key-file={home}/accounts.key",
+    ]
+
+
+def extensible(home: Path) -> list[str]:
+    """More flags for the API server: for aggregated APIs, and for policies that edit objects."""
+    return [
+        "--enable-aggregator-routing",  # to a Service's endpoints, since no kube-proxy serves its address
+        f"--proxy-client-cert-file={home}/proxy/tls.crt",
+        f"--proxy-client-key-file={home}/proxy/tls.key",
+        f"--requestheader-client-ca-file={home}/proxy/tls.crt",
+        "--requestheader-username-headers=X-Remote-User",
+        "--requestheader-group-headers=X-Remote-Group",
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]
 
 

@@ -1,0 +1,101 @@
+"""A newer tfeks takes over a stack. It keeps what is there, and restarts a run only for a change of the user's."""
+
+import json
+import shutil
+
+from tests.cluster.harness.settings import CONTEXT
+from tests.engine import released
+from tests.engine.journal import assert_no_name_was_taken_twice
+from tests.engine.project import REPOSITORY, Project
+
+LASTING = ("aws:eks/cluster:Cluster", "aws:eks/nodeGroup:NodeGroup", "aws:efs/fileSystem:FileSystem")
+
+
+def jobs(project: Project) -> dict[str, dict]:
+    return {job["metadata"]["name"]: job for job in project.cluster.get("jobs", "--namespace=training")["items"]}
+
+
+def uids(project: Project) -> dict[str, str]:
+    return {name: job["metadata"]["uid"] for name, job in jobs(project).items()}
+
+
+def mounted(job: dict) -> set[str]:
+    volumes = job["spec"]["template"]["spec"]["volumes"]
+    return {each["configMap"]["name"] for volume in volumes for each in volume.get("projected", {}).get("sources", ())}
+
+
+def launcher(job: dict) -> str:
+    (name,) = (each for each in mounted(job) if each.startswith("launcher-"))
+    return name
+
+
+def assert_pods_find_their_files(project: Project) -> None:
+    present = {each["metadata"]["name"]: each for each in project.cluster.get("cm", "--namespace=training")["items"]}
+    for job in jobs(project).values():
+        assert mounted(job) <= present.keys()
+    # The commands look a run's launch.json up by its label.
+    assert sum("launch.json" in each.get("data", {}) for each in present.values()) == len(jobs(project))
+
+
+def test_a_project_of_the_first_release_keeps_its_cluster_nodes_data_and_run(project):
+    released.init(project)
+    with released.installed(project):
+        project.up()
+    made, outputs, (job,) = project.journal(), project.outputs(), jobs(project).values()
+    lasting = {each["urn"]: each["id"] for each in made if each["type"] in LASTING}
+    assert len(lasting) == 4
+
+    assert [change for change in project.changes() if change[0] not in ("create", "update")] == []
+    project.up()
+    assert [each for each in project.journal()[len(made) :] if each["op"] == "delete"] == []
+    assert {each["urn"]: each["id"] for each in project.state() if each["type"] in LASTING} == lasting
+    kept = ("cluster_name", "file_system_id", "job_name", "run_dir", "kubeconfig", "config_map")
+    assert {key: outputs[key] for key in kept}.items() <= project.outputs().items()
+    assert uids(project) == {outputs["job_name"]: job["metadata"]["uid"]}
+    assert_pods_find_their_files(project)
+    assert project.changes() == []
+
+    project.pulumi("config", "set", "--path", "tfeks:training.budgetUsd", "50")
+    project.up()
+    resumed = jobs(project)[outputs["job_name"]]
+    assert launcher(resumed) != launcher(job)
+    assert_pods_find_their_files(project)
+    assert_no_name_was_taken_twice(project.journal())
+
+
+def next_release(project: Project) -> None:
+    """Installs a copy of tfeks with another launcher and another pod template."""
+    copy = project.directory / "next-release"
+    for package in ("infra", "tfeks", "examples"):
+        shutil.copytree(REPOSITORY / package, copy / package)
+    for path, old, new in (
+        ("tfeks/agent/layout.py", "FATAL = ", "# A later release\nFATAL = "),
+        ("tfeks/manifests/job.py", '"subdomain": ', '"terminationGracePeriodSeconds": 31, "subdomain": '),
+    ):
+        text = (copy / path).read_text()
+        assert old in text
+        (copy / path).write_text(text.replace(old, new))
+    project.env["PYTHONPATH"] = str(copy)
+
+
+def test_after_an_upgrade_only_new_and_changed_runs_get_new_pods(project):
+    def up(**training) -> dict[str, dict]:
+        cluster = {"existing": {"context": CONTEXT, "kubeconfig": str(project.cluster.kubeconfig)}}
+        project.configure({"tfeks:cluster": cluster, "tfeks:training": {"worker": {"replicas": 1}, **training}})
+        project.up()
+        assert_pods_find_their_files(project)
+        return jobs(project)
+
+    ((name, first),) = up(sweep={"learning_rate": [1]}).items()
+    project.refresh()
+    next_release(project)
+    grown = up(sweep={"learning_rate": [1, 2]})
+    assert grown.pop(name)["metadata"]["uid"] == first["metadata"]["uid"]
+    (added,) = grown.values()
+    assert launcher(added) != launcher(first)
+    assert added["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] == 31
+
+    changed = up(sweep={"learning_rate": [1, 2]}, timeouts={"stall": "1h"})[name]
+    assert launcher(changed) == launcher(added)
+    assert changed["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] == 31
+    assert launcher(first) not in json.dumps(project.cluster.get("cm", "--namespace=training"))
