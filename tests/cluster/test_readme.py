@@ -39,6 +39,13 @@ def new_shell(project: Project, home: Path) -> dict[str, str]:
     }
 
 
+def at_home(command: str, home: Path) -> str:
+    """Pulumi finds the home folder in /etc/passwd, and must not touch the real one's login and stacks."""
+    (home / "passwd").write_text(f"root:x:0:0::{home}:/bin/sh\n")
+    script = f"mount --bind {shlex.quote(str(home))}/passwd /etc/passwd && {command}"
+    return shlex.join(["unshare", "--mount", "sh", "-c", script])
+
+
 def test_the_readme_leads_from_stack_init_to_a_model_and_to_destroy(tmp_path):
     project = Project(tmp_path / "checkout")
     shutil.copy(REPOSITORY / "Pulumi.dev.yaml", project.stack_file)
@@ -50,13 +57,15 @@ def test_the_readme_leads_from_stack_init_to_a_model_and_to_destroy(tmp_path):
             program, verb, *_ = shlex.split(command)
             # tfeks gets an empty passphrase, which is wrong, if it asks for one.
             answers = FOR_PULUMI if program == "pulumi" else {r"(?i)passphrase[^\n]*: ?$": ""}
-            status, shown[verb] = terminal.run(command, answers, project.directory, shell)
+            status, shown[verb] = terminal.run(at_home(command, tmp_path), answers, project.directory, shell)
             print(f"$ {command}\n{shown[verb][-3000:]}")
             assert status == (verb == "doctor"), command
 
+    assert (tmp_path / ".pulumi/stacks/tfeks/dev.json").exists()
     # `doctor` passes the checks of this machine, and then finds that nothing answers for AWS.
-    local, _, _ = shown["doctor"].partition("could not check  credentials")
-    assert {line.split()[0] for line in local.splitlines()} <= {"ok", "warning"} and "pulumi" in local
+    verdicts = re.findall(r"^(ok|warning|failed|could not check) +([^:]+):", shown["doctor"], re.MULTILINE)
+    assert {("ok", "pulumi"), ("ok", "aws"), ("could not check", "credentials")} <= set(verdicts)
+    assert "failed" not in dict(verdicts)
     last_output = shown["up"].rpartition("Resources:")[0].strip().splitlines()[-1]
     assert re.search(r'what_next *: "tfeks logs -f --stack dev"', last_output)
     assert "succeeded" in shown["logs"]

@@ -3,10 +3,10 @@
 from functools import cache
 
 import pytest
-from tfeks.catalog.identities import OWNER_TAG, owner
 
 from tests.stack.mocks import ACCOUNT, REGION, Cloud, Result, run
 from tests.stack.test_updates import only
+from tfeks.catalog.identities import OWNER_TAG, owner
 
 A, B = "fs-0000000a", "fs-0000000b"
 DELETE = REGION | {"tfeks:storage": {"onDestroy": "delete"}}

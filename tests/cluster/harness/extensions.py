@@ -36,7 +36,7 @@ def install() -> None:
 
 
 def start_kueue(**configuration: object) -> None:
-    """Kueue for plain Jobs, with its newest API. `configuration` has more keys of its file, and only the first call's counts."""
+    """Kueue for plain Jobs, with its newest API. Only the first call's `configuration`, keys of its file, counts."""
     _once("kueue", lambda folder: _start_kueue(folder, KUEUE | configuration))
 
 
