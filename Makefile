@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 HARNESS := $(BIN)/python -m tests.cluster.harness run --
+LOCK = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.10 --no-annotate \
+	--custom-compile-command 'make lock' $(UPGRADE)
 
 # Without bytecode, every process that a test or a benchmark starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -8,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export NO_GCE_CHECK := true
 export PULUMI_SKIP_UPDATE_CHECK := true
 
-.PHONY: run setup lint test test-cluster bench docs
+.PHONY: run setup lint test test-cluster bench docs lock
 
 # Train the stack's run on this machine.
 run: setup
@@ -25,8 +27,8 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/python -m tests.environments
-	$(BIN)/pytest --numprocesses=2 --ignore=tests/cluster --ignore=tests/engine
+	$(BIN)/python -m tests.environments default tensorflow-newest
+	$(BIN)/pytest --numprocesses=2 -m 'not (pytorch or engine or cluster)'
 
 # Needs Linux, root, micromamba and Go. The cluster has no route out, so environments are installed first.
 test-cluster: .venv/.installed-dev
@@ -34,14 +36,21 @@ test-cluster: .venv/.installed-dev
 	$(BIN)/python -m tests.environments default
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
+	$(BIN)/pytest --numprocesses=2 -m pytorch
 
-# The second command needs what test-cluster needs.
+# `python -m benchmarks NAME` runs one. The second command needs what test-cluster needs.
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks local
 	$(HARNESS) $(BIN)/python -m benchmarks cluster
 
 docs: setup
 	$(BIN)/python -m tfeks.config.reference docs/configuration.md
+	$(BIN)/python -m tfeks.cli.reference > docs/commands.md
+
+# Follows pyproject.toml and keeps the other pins. `make lock UPGRADE=--upgrade` takes the newest releases.
+lock: | $(BIN)/uv
+	$(LOCK) --extra test --output-file requirements.txt
+	$(LOCK) --extra dev --constraints requirements.txt --output-file requirements-dev.txt
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "tfeks needs Python 3.10 or later: make PYTHON=...")'
@@ -49,9 +58,9 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 .venv/.installed: pyproject.toml requirements.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.txt --editable .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml requirements.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+.venv/.installed-dev: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements-dev.txt --editable '.[dev]'
 	@touch $@ .venv/.installed

@@ -1,9 +1,14 @@
 import os
+import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import LocalProject
+
+TESTS = Path(__file__).parent
+SLOWER_LEVELS = ("slow", "pytorch", "engine", "cluster")
 
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -15,10 +20,26 @@ os.environ.update(
 for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "PULUMI_STACK", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
+# A shell starts background jobs with SIGINT ignored. Child processes inherit that, but they do not inherit a handler.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
+def pytest_collection_modifyitems(config, items):
+    """The slower levels run only when `-m`, or a path below tests/, asks for them."""
+    for item in items:
+        for level in ("engine", "cluster"):
+            if item.path.is_relative_to(TESTS / level):
+                item.add_marker(level)
+    paths = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
+    if not config.option.markexpr and any(TESTS.resolve().is_relative_to(path) for path in paths):
+        config.option.markexpr = f"not ({' or '.join(SLOWER_LEVELS)})"
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
 ONE = {"strategy": "independent", "worker": {"replicas": 1}, "backoffLimit": 0}
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import AWKWARD
 
+pytestmark = pytest.mark.slow
 DUMP = """
     hyperparameters = json.loads(Path(os.environ["TFEKS_HYPERPARAMETERS"]).read_text())
     seen = {"argv": sys.argv[1:], "env": dict(os.environ), "hyperparameters": hyperparameters, "files": os.listdir()}

@@ -10,6 +10,7 @@ import pytest
 from tests.support import wait_for
 from tfeks.agent import kept_files
 
+pytestmark = pytest.mark.slow
 TWO = {"strategy": "all-reduce", "backoffLimit": 0}
 AFTER_THE_LEAD = """
     if INDEX == 0:
@@ -54,7 +55,6 @@ def test_servers_are_stopped_with_a_note_once_the_workers_that_train_have_finish
     assert all(f"stopped {task}, because chief-0 has finished" in run.log(task) for task in ("ps-0", "worker-0"))
 
 
-@pytest.mark.slow
 def test_quiet_worker_is_stopped_before_the_finish_timeout(local):
     local.configure("INDEX and until('never')", **TWO)
     assert local.run().returncode == 0

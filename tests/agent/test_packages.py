@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import write_wheel
 
+pytestmark = pytest.mark.slow
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "wheels"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests import environments
 from tests.support import wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.pytorch
 
 
 def test_lightning_gives_each_pod_its_own_rank_and_one_model(local):

@@ -8,6 +8,7 @@ import pytest
 from tests.support import wait_for
 from tfeks.agent.coordinator import MAX_RESTARTS
 
+pytestmark = pytest.mark.slow
 ALL = ("chief-0", "ps-0", "worker-0", "worker-1")
 # As in TensorFlow, a task that loses the peer it is connected to exits 1 at once, just as for a bug.
 CONNECTED = """

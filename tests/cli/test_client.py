@@ -83,6 +83,7 @@ def test_an_unknown_task_is_refused_with_the_known_ones(client):
         list(client.logs(task="ps-0"))
 
 
+@pytest.mark.slow
 def test_the_commands_follow_a_real_local_run(local):
     script = 'print("before")\nuntil("gate")\nprint("after")'
     local.configure(script, strategy="independent", worker={"replicas": 1, "gpus": 0})

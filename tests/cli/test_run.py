@@ -34,6 +34,7 @@ def finish(run):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_interrupted_run_leaves_no_process_and_the_next_resumes(local, number):
     local.configure(LISTENS, backoffLimit=0)
     run, process = started(local)
@@ -48,6 +49,7 @@ def test_interrupted_run_leaves_no_process_and_the_next_resumes(local, number):
     assert (run.record["status"], run.record["attempts"]) == ("succeeded", 2)
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_neither_ports_nor_a_directory(local, tmp_path):
     local.configure(LISTENS, backoffLimit=0)
     first, one = started(local)
@@ -60,6 +62,7 @@ def test_two_runs_at_once_share_neither_ports_nor_a_directory(local, tmp_path):
     assert (one.wait(), two.wait()) == (0, 0)
 
 
+@pytest.mark.slow
 def test_succeeded_run_does_not_train_again(local):
     local.configure("(RUN / 'model').mkdir(exist_ok=True)")
     first, second, run = local.run(), local.run(), local.run_directory()
@@ -68,6 +71,7 @@ def test_succeeded_run_does_not_train_again(local):
     assert len(run.starts("chief-0")) == 1
 
 
+@pytest.mark.slow
 def test_tensorflows_routine_messages_stay_in_the_log_and_the_verdict_prints_once(local):
     noise = """\
 2026-01-02 08:42:57.456313: E external/cuda_fft.cc:485] Unable to register cuFFT factory: Attempting to register
@@ -85,6 +89,7 @@ I0000 00:00:1798274587.500010   31850 eager_service_impl.cc:356] SessionOptions:
     assert (done.stdout + done.stderr).count("succeeded") == 1
 
 
+@pytest.mark.slow
 def test_sweep_runs_every_trial_and_fails_if_one_does(local):
     script = 'sys.exit(json.loads(Path(os.environ["TFEKS_HYPERPARAMETERS"]).read_text())["status"])'
     local.configure(script, worker={"replicas": 1}, strategy="independent", sweep={"status": [1, 0]}, backoffLimit=0)
@@ -92,6 +97,7 @@ def test_sweep_runs_every_trial_and_fails_if_one_does(local):
     assert [run.record["status"] for run in local.run_directories()] == ["failed", "succeeded"]
 
 
+@pytest.mark.slow
 def test_dataset_is_a_local_folder(local, tmp_path):
     script = "print(Path(os.environ['TFEKS_DATASETS_DIR'], 'words/a.txt').read_text())"
     local.configure(script, {"storage": {"datasets": {"words": "s3://bucket/words"}}})

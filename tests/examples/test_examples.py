@@ -94,6 +94,7 @@ def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):
     assert [name for name in installed if name.startswith(("tensorflow", "tf_"))] == ["tf_keras-2.17.0.dist-info"]
 
 
+@pytest.mark.pytorch
 @pytest.mark.parametrize("command", ["python train.py", "torchrun train.py"])
 def test_pytorch_ranks_end_with_the_same_weights(local, command):
     local.configure(strategy="pytorch", command=command)
