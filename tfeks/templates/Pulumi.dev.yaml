@@ -1,0 +1,13 @@
+# Every key and its default: docs/configuration.md in the tfeks repository
+config:
+  aws:region: us-west-2
+  tfeks:training:
+    name: $example
+    strategy: $strategy
+    image: $image
+    source: src
+    command: [python, train.py]
+    hyperparameters:$hyperparameters
+    worker:
+      replicas: 2
+      gpus: 1
