@@ -1,11 +1,16 @@
-"""python -m benchmarks NAME...: `local` and `cluster` each stand for several."""
+"""python -m benchmarks NAME...: `local` and `cluster` each stand for several. SAMPLES=N sets the samples a side."""
 
 import subprocess
 import sys
 
-GROUPS = {"local": ["program", "memory", "training", "keras_fit"], "cluster": ["shutdown", "transfer"]}
+GROUPS = {
+    "local": ["program", "memory", "throughput", "start_up", "requirements", "keras_fit"],
+    "cluster": ["shutdown", "transfer"],
+}
 
-for argument in sys.argv[1:]:
-    for name in GROUPS.get(argument, [argument]):
-        # A process each: a child's peak memory starts at its parent's, which an earlier benchmark would have raised.
-        subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)
+names = [name for argument in sys.argv[1:] for name in GROUPS.get(argument, [argument])]
+if not names or set(names) - {name for group in GROUPS.values() for name in group}:
+    sys.exit("Name some of: " + "; ".join(f"{group} ({', '.join(each)})" for group, each in GROUPS.items()))
+for name in names:
+    # A process each: a child's peak memory starts at its parent's, which an earlier benchmark would have raised.
+    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)

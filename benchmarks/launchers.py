@@ -14,15 +14,17 @@ from tfeks.config import parse
 from tfeks.manifests import build
 
 
-class Rehearsal:
+class LocalRun:
     """The files of one run, laid out in `folder`. The code is in `folder`/src."""
 
-    def __init__(self, folder: Path, python: Path, cleanup: ExitStack, gpus: int = 0, **training: Any) -> None:
+    def __init__(
+        self, folder: Path, python: Path, cleanup: ExitStack, gpus: int = 0, data: Path | None = None, **training: Any
+    ) -> None:
         config = parse({"training": {"source": "src", **training}}, folder, "us-west-2")
         workload = build(config)
         self.tasks = config.training.tasks
         self.ports = machine.reserve_ports([COORDINATOR, *self.tasks], cleanup)
-        host = pods.Host(python, folder / "data", {}, {}, [str(number) for number in range(gpus)], folder)
+        host = pods.Host(python, data or folder / "data", {}, {}, [str(number) for number in range(gpus)], folder)
         (folder / "pods").mkdir()
         self.containers = pods.containers(workload.runs[0].job, workload.objects, host, self.ports, folder / "pods")
         self.run_dir = Path(self.containers[0].environment["TFEKS_RUN_DIR"])

@@ -15,8 +15,9 @@ Samples = dict[str, dict[str, list[float]]]  # by side, then by figure
 
 
 def interleave(rounds: int, **sides: Callable[[], Figures]) -> Samples:
+    """The variable SAMPLES overrides `rounds`."""
     samples: Samples = {name: defaultdict(list) for name in sides}
-    for number in range(rounds):
+    for number in range(int(os.environ.get("SAMPLES") or rounds)):
         for name in sorted(sides, reverse=bool(number % 2)):  # neither side always follows the other
             for figure, value in sides[name]().items():
                 samples[name][figure].append(value)

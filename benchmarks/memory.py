@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from .launchers import Rehearsal
+from .launchers import LocalRun
 
 TARGET_MB = 30
 SCRIPT = """
@@ -24,7 +24,7 @@ def main() -> None:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         (folder / "src").mkdir()
         (folder / "src/train.py").write_text(SCRIPT)
-        run = Rehearsal(folder, Path(sys.executable), cleanup)
+        run = LocalRun(folder, Path(sys.executable), cleanup)
         launchers = cleanup.enter_context(run.launched())
         peaks = [0.0] * len(launchers)
         while not (run.run_dir / "printed").exists():

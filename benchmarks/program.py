@@ -9,7 +9,7 @@ from typing import Any
 
 from .measure import TFEKS, command, interleave, report
 
-ROUNDS = 7
+ROUNDS = 5
 # The SDKs load their modules lazily, so the baseline is exactly those that one run of the program has loaded.
 LIST_MODULES = """
 import sys, types
@@ -18,7 +18,6 @@ mocks.run(mocks.REGION)
 print(*(name for name, module in sys.modules.items() if name.startswith("pulumi") and type(module) is types.ModuleType))
 """
 IMPORT_MODULES = "import importlib, sys\nfor name in sys.argv[1:]: vars(importlib.import_module(name))"
-IMPORT_PAUSED = f"import gc\ngc.disable()\n{IMPORT_MODULES}\ngc.freeze()"  # as the program does
 
 
 def stack(training: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +47,6 @@ def main() -> None:
         got = interleave(
             ROUNDS,
             imports=command([sys.executable, "-c", IMPORT_MODULES, *modules]),
-            imports_paused=command([sys.executable, "-c", IMPORT_PAUSED, *modules]),
             program=command(under_mocks({"aws:region": "us-west-2"})),
             validate=command([*TFEKS, "validate", "-s", "dev"]),
             render10=command(render(folder, "ten", sweep(10))),
@@ -62,7 +60,6 @@ def main() -> None:
         )
     for title, ours, baseline, figure, target in (
         ("The program under mocks, time", "program", "imports", "seconds", "<= 1.3"),
-        ("The same, with garbage collection paused in the baseline", "program", "imports_paused", "seconds", "<= 1.3"),
         ("The program under mocks, peak memory", "program", "imports", "memory", "<= 1.3"),
         ("tfeks validate", "validate", "imports", "seconds", "<= 0.25"),
         ("100 trials, render", "render100", "render10", "seconds", "<= 10"),

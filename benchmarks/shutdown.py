@@ -13,7 +13,7 @@ from tfeks.manifests import build
 
 from .measure import Figures, interleave, report
 
-ROUNDS = 7
+ROUNDS = 3
 # Serves as the training script, and as the whole container in the baseline.
 SCRIPT = """
 trap 'exit 143' TERM

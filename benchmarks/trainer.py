@@ -1,4 +1,4 @@
-"""The bundled example under the launcher, against the same script started by hand."""
+"""The bundled example with a stopwatch, under the launcher or started by hand."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,9 @@ from tests import environments
 from tfeks.config.source import example
 from tfeks.strategies.base import index, role
 
-from .launchers import Rehearsal
-from .measure import Figures, interleave, report
+from .launchers import LocalRun
+from .measure import Figures
 
-STARTS = 25
-SETS, TURNS = 4, 15  # for throughput: sets of processes, and turns of each
 # The example, with its first round cut to one step. After each round it answers on a pipe, and waits for its turn.
 TIMED = """
 import time, example
@@ -49,14 +46,14 @@ if sys.orig_argv[1:] and sys.orig_argv[1].endswith("probe.py"):
 class Trainer:
     """A started example that has done its first step."""
 
-    def __init__(self, cleanup: ExitStack, *, by_hand: bool = False, gpus: int = 0, **training: Any) -> None:
+    def __init__(self, cleanup: ExitStack, *, by_hand: bool = False, **options: Any) -> None:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         source = shutil.copytree(example("digits"), folder / "src")
         (source / "train.py").rename(source / "example.py")
         (source / "train.py").write_text(TIMED)
         (folder / "sitecustomize.py").write_text(PRETEND_GPU)
         python = environments.python("default")
-        self._run = run = Rehearsal(folder, python, cleanup, gpus, env={"PYTHONPATH": str(folder)}, **training)
+        self._run = run = LocalRun(folder, python, cleanup, env={"PYTHONPATH": str(folder)}, **options)
         run.run_dir.mkdir(parents=True)
         for name in ("answer", "turn"):
             os.mkfifo(run.run_dir / name)
@@ -100,45 +97,7 @@ class Trainer:
         return self._answer()[0] - killed
 
 
-def start_up(*, recover: bool = False, **options: Any) -> Figures:
+def start(*, recover: bool = False, **options: Any) -> Figures:
     with ExitStack() as cleanup:
         trainer = Trainer(cleanup, **options)
         return {"first": trainer.first_step, **({"recovery": trainer.recover()} if recover else {})}
-
-
-def throughput() -> None:
-    """A shared machine's speed drifts by more than the targets allow, so the sides take turns of about a second."""
-    sides: dict[str, dict[str, Any]] = {
-        "hand": {"by_hand": True},
-        "launcher": {},
-        "unbatched": {"by_hand": True, "hyperparameters": {"steps_per_call": 1}},
-    }
-    rates: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(SETS):
-        with ExitStack() as cleanup:
-            turns = {name: Trainer(cleanup, **options).turn for name, options in sides.items()}
-            for name, samples in interleave(TURNS + 1, **turns).items():
-                rates[name] += samples["rate"][1:]  # the first warms up
-    report("Steady throughput", rates["launcher"], rates["hand"], "steps/s", ">= 0.98")
-    report("The example's throughput", rates["hand"], rates["unbatched"], "steps/s", ">= 1.8")
-
-
-def main() -> None:
-    start_up(by_hand=True)  # warms the file cache, and compiles TensorFlow's bytecode
-    throughput()
-    alone: dict[str, Any] = {"strategy": "all-reduce", "worker": {"replicas": 1}}
-    got = interleave(
-        STARTS,
-        four_by_hand=partial(start_up, by_hand=True),
-        four=partial(start_up, recover=True),
-        four_checked=partial(start_up, gpus=2),
-        one_by_hand=partial(start_up, by_hand=True, **alone),
-        one_checked=partial(start_up, gpus=1, **alone),
-    )
-    for title, ours, baseline in (
-        ("Time to first step, four tasks, no GPU check", "four", "four_by_hand"),
-        ("Time to first step, four tasks, with the check", "four_checked", "four_by_hand"),
-        ("Time to first step, one worker, with the check", "one_checked", "one_by_hand"),
-    ):
-        report(title, got[ours]["first"], got[baseline]["first"], "s", "<= 1.10")
-    report("Server killed, until the next step", got["four"]["recovery"], got["four_by_hand"]["first"], "s", "<= 1.2")
