@@ -1,4 +1,4 @@
-"""What a stack costs. It reads no clock: the estimate is a stack output, which must not change by itself."""
+"""What a stack costs. The estimate is a stack output, so it must not depend on today's date."""
 
 import math
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Item:
 
     @property
     def usd_per_hour(self) -> float | None:
-        return _times(self.count, self.usd_each)
+        return _cost(self.count, self.usd_each)
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,19 @@ def dollars(amount: float | None, places: int = 2) -> str:
 
 
 def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
-    """`prices` stands in for the catalog's. The Jobs' deadline comes from the catalog all the same."""
+    """`prices` replaces the catalog's in the estimate. A budget's deadline always uses the catalog's."""
     prices = prices or catalog.prices()
     if config.cluster.existing:
         everything = ("the existing cluster, whose nodes and prices tfeks does not know",)
         return Estimate(None, None, None, None, None, (), prices.date, prices.region, everything, ())
 
-    plan = config.run.placement
-    nodes = plan.nodes if config.training.enabled else 0
-    node_type, price = _dearest(config.cluster.gpu_nodes.instance_types, prices)
+    layout = config.run.placement
+    nodes = layout.nodes if config.training.enabled else 0
+    node_type, price = _most_expensive(config.cluster.gpu_nodes.instance_types, prices)
     idle = _idle_items(config, prices)
     training = Item("training", f"GPU nodes, {node_type}", nodes, price)
-    hours = None if nodes is None else _node_seconds(config, plan, nodes) / 3600
-    worst, budget = _times(hours, price), config.training.budget_usd
+    hours = None if nodes is None else _node_seconds(config, layout, nodes) / 3600
+    worst, budget = _cost(hours, price), config.training.budget_usd
     known = [item.usd_per_hour for item in idle if item.usd_per_hour is not None]
     return Estimate(
         idle_usd_per_hour=round(sum(known), 4) if len(known) == len(idle) else None,
@@ -79,18 +79,18 @@ def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
         price_date=prices.date,
         price_region=prices.region,
         left_out=_LEFT_OUT,
-        notes=_notes(config, plan, prices, worst),
+        notes=_notes(config, layout, prices, worst),
     )
 
 
-def _times(amount: float | None, price: float | None) -> float | None:
+def _cost(amount: float | None, price: float | None) -> float | None:
     if amount == 0:  # nothing is rented, whatever its price
         return 0.0
     return None if amount is None or price is None else round(amount * price, 4)
 
 
-def _dearest(types: tuple[str, ...], prices: catalog.Prices) -> tuple[str, float | None]:
-    """AWS may pick any of the types, so one without a price leaves the ceiling unknown."""
+def _most_expensive(types: tuple[str, ...], prices: catalog.Prices) -> tuple[str, float | None]:
+    """AWS may launch any of the types, so if one has no price, the highest price is unknown."""
     name = max(types, key=lambda name: prices.usd_per_hour.get(name, math.inf))
     return name, prices.usd_per_hour.get(name)
 
@@ -106,32 +106,32 @@ def _idle_items(config: Config, prices: catalog.Prices) -> list[Item]:
     if versions.KUBERNETES[cluster.version].extended_support:
         items.insert(1, Item("idle", f"Extended support for {cluster.version}", 1, price(catalog.EXTENDED_SUPPORT)))
     if cluster.gpu_nodes.min_size:
-        name, each = _dearest(cluster.gpu_nodes.instance_types, prices)
+        name, each = _most_expensive(cluster.gpu_nodes.instance_types, prices)
         items.append(Item("idle", f"GPU nodes kept by minSize, {name}", cluster.gpu_nodes.min_size, each))
     return items
 
 
-def _node_seconds(config: Config, plan: placement.Placement, nodes: int) -> int:
-    busy = nodes * plan.deadline_seconds
-    if plan.queued and nodes and plan.pods_per_node:
-        # The Jobs' deadline allows for the longest queue; each pod's own deadline is what bounds a trial.
+def _node_seconds(config: Config, layout: placement.Placement, nodes: int) -> int:
+    busy = nodes * layout.deadline_seconds
+    if layout.queued and nodes and layout.pods_per_node:
+        # A Job's deadline includes its time in the queue. A trial holds a node only until its pod's own deadline.
         trials, timeouts = config.training.trials, config.training.timeouts
-        rounds = math.ceil(trials / (nodes * plan.pods_per_node))
+        rounds = math.ceil(trials / (nodes * layout.pods_per_node))
         busy = min(busy, min(nodes * rounds, trials) * (timeouts.total + timeouts.start))
     return busy + nodes * placement.IDLE_SECONDS
 
 
-def _notes(config: Config, plan: placement.Placement, prices: catalog.Prices, worst: float | None) -> tuple[str, ...]:
+def _notes(config: Config, layout: placement.Placement, prices: catalog.Prices, worst: float | None) -> tuple[str, ...]:
     training, nodes = config.training, config.cluster.gpu_nodes
     notes = []
     if config.region and config.region != prices.region:
         notes.append(f"The stack is in {config.region}, where prices may differ.")
     if not training.enabled:
         notes.append("Training is off.")
-    elif plan.group == "system":
+    elif layout.group == "system":
         notes.append("The run needs no GPU and fits the system nodes, so it adds no node.")
     elif nodes.min_size:
-        notes.append("Runs use the nodes that minSize keeps first, so those count under both idle and training.")
+        notes.append("Runs first use the nodes that minSize keeps, so those count under both idle and training.")
     if nodes.spot:
         notes.append("Spot nodes are counted at the on-demand price, which is the most that they cost.")
     if training.budget_usd and worst and worst > round(training.budget_usd, 4):

@@ -1,1 +1,1 @@
-"""Facts that age: instance shapes and prices (instances), and pinned versions (versions)."""
+"""Data about AWS that needs updating from time to time: instance types, prices, zones and pinned versions."""

@@ -1,4 +1,4 @@
-"""Instance shapes and their on-demand Linux prices. prices.json has their date and region."""
+"""Instance types and their on-demand Linux prices. prices.json has the date and the region of the prices."""
 
 import csv
 import json

@@ -10,7 +10,7 @@ from .instances import EKS, EXTENDED_SUPPORT, NAT_GATEWAY, Prices
 if TYPE_CHECKING:
     from mypy_boto3_pricing import PricingClient
 
-# Few regions serve this API, and each answers for all the others.
+# Few regions have a Pricing API endpoint, and each returns the prices of every region.
 ENDPOINT_REGION = "us-east-1"
 _PLAIN_LINUX = {
     "productFamily": "Compute Instance",

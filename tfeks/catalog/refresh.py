@@ -1,4 +1,4 @@
-"""Rewrites the catalog's shapes and prices from AWS: `python -m tfeks.catalog.refresh [TYPE ...]`."""
+"""Rewrites the catalog's instance types and prices from AWS: `python -m tfeks.catalog.refresh [TYPE ...]`."""
 
 import argparse
 import csv
@@ -43,7 +43,7 @@ def refresh(ec2: "EC2Client", pricing: "PricingClient", folder: Path, add: Seque
         raise Incomplete(f"AWS's answer for {region} lacks {', '.join(missing)}")
 
     for name in (*rows, *add):
-        # A type that this region lacks keeps its shape, but not a price from another date.
+        # A type that this region does not offer keeps its hardware figures, but loses its outdated price.
         shape = _row(shapes[name]) if name in shapes else rows[name]
         rows[name] = shape | {"usd_per_hour": str(prices.usd_per_hour.get(name, ""))}
     table = io.StringIO()
@@ -65,13 +65,12 @@ def _row(shape: "InstanceTypeInfoTypeDef") -> dict[str, str]:
         "memory_mib": str(shape["MemoryInfo"]["SizeInMiB"]),
         "gpus": str(sum(gpu["Count"] for gpu in gpus)),
         "gpu_model": gpus[0]["Name"] if gpus else "",
-        "gpu_memory_mib": str(gpus[0]["MemoryInfo"]["SizeInMiB"]) if gpus else "",
         "eni_max_pods": str(interfaces * (network["Ipv4AddressesPerInterface"] - 1) + 2),
     }
 
 
 def _write(files: dict[Path, str]) -> None:
-    """Writes every file in full before it replaces any."""
+    """Writes all the new files before it replaces any old one."""
     drafts = {path: path.with_name(f"{path.name}.new") for path in files}
     try:
         for path, text in files.items():

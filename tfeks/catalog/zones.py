@@ -26,6 +26,6 @@ def gpu_zone(offering: Collection[str], cluster: Collection[str], pinned: str | 
 
 
 def subnet_ranges(zone: str) -> tuple[str, str]:
-    """The private and the public range of a zone. They follow its letter, so no other zone can shift them."""
+    """The private and the public range of a zone. They depend only on its letter, not on other zones."""
     index = ord(zone[-1]) - ord("a")
     return f"10.0.{16 * index}.0/20", f"10.0.{240 + index}.0/24"

@@ -1,7 +1,7 @@
 """YAML as Pulumi's Go parser reads it, within size limits.
 
-PyYAML only scans here. Its own types differ from Go's (`1e-3`, `no`, `12:30`), it lets a repeated key
-win silently, and it has no bound on what aliases expand to.
+Only PyYAML's event parser is used. Its loader types values differently from Go (`1e-3`, `no`, `12:30`), accepts a
+repeated key silently, and has no limit on what aliases expand to.
 """
 
 import re
@@ -36,7 +36,7 @@ _Keys = tuple[str, ...]
 
 
 def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]:
-    """The file's document, and a warning for each unquoted value that does not arrive as it was typed."""
+    """The file's document, and a warning for each unquoted value that does not arrive as it was written."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.FILE_BYTES + 1)
@@ -49,7 +49,7 @@ def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]
         return reader.document(), reader.warnings
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
+        if "nesting depth" in str(error.problem):  # libyaml may reach its own depth limit before ours
             raise refuse(f"{path.name}, line {line + 1}", _TOO_DEEP) from None
         nearby = b"\n".join(content.splitlines()[max(line - 1, 0) : line + 1])
         fixes = (fix for sign, fix in _SYNTAX_FIXES.items() if sign.encode() in nearby)
@@ -63,7 +63,7 @@ class _Reader:
     def __init__(self, name: str, content: bytes, project_file: bool) -> None:
         self._name, self._project_file = name, project_file
         self._events: Iterator[Any] = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its count of values and its bytes
         self._values = self._bytes = 0
         self.warnings: list[Problem] = []
 
@@ -80,7 +80,7 @@ class _Reader:
     def _refuse(self, event: Any, message: str) -> ConfigError:
         return refuse(f"{self._name}, line {event.start_mark.line + 1}", message)
 
-    def _spend(self, event: Any, count: int, size: int) -> None:
+    def _count_against_limits(self, event: Any, count: int, size: int) -> None:
         self._values += count
         self._bytes += size
         if self._values > limits.VALUES or self._bytes > limits.TEXT_BYTES:
@@ -97,10 +97,10 @@ class _Reader:
             if event.anchor not in self._anchors:
                 raise self._refuse(event, f"*{event.anchor} has no complete &{event.anchor} before it.")
             value, count, size = self._anchors[event.anchor]
-            self._spend(event, count, size)
+            self._count_against_limits(event, count, size)
             return value
         count, size = self._values, self._bytes
-        self._spend(event, 1, len(getattr(event, "value", "")))
+        self._count_against_limits(event, 1, len(getattr(event, "value", "")))
         if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in ("str", "map", "seq"):
             raise self._refuse(event, f"has the tag {event.tag}. Remove it, or put the value in quotes.")
         if isinstance(event, yaml.ScalarEvent):
@@ -136,17 +136,15 @@ class _Reader:
         return own
 
     def _scalar(self, event: Any, keys: _Keys) -> Any:
-        typed = event.value
+        written = event.value
         if not event.implicit[0] or event.tag:
-            return typed
-        value = _timestamp(typed, self._project_file) or _plain(typed)
+            return written
+        value = _timestamp(written, self._project_file) or _plain(written)
         if type(value) is int and value >= 2**63:
-            raise self._refuse(event, f"{typed} is too large a whole number for Pulumi. Put it in quotes.")
-        is_text = "env" in keys or "command" in keys
-        surprising = isinstance(value, str) or re.match(r"0[0-9]", typed) or is_text
-        secret = "secretEnv" in keys
-        if surprising and value is not None and not secret and values.text(value) != typed:
-            message = f"Pulumi reads {typed} as {values.text(value)}. Put it in quotes to keep it."
+            raise self._refuse(event, f"{written} is too large a whole number for Pulumi. Put it in quotes.")
+        meant_as_text = isinstance(value, str) or re.match(r"0[0-9]", written) or {"env", "command"} & set(keys)
+        if meant_as_text and value is not None and "secretEnv" not in keys and values.text(value) != written:
+            message = f"Pulumi reads {written} as {values.text(value)}. Put it in quotes to keep it."
             self.warnings.append(Problem(_key_path(keys), message))
         return value
 
@@ -159,24 +157,24 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _plain(typed: str) -> Any:
-    if typed in _WORDS:
-        return _WORDS[typed]
-    if _SPECIAL_FLOAT.fullmatch(typed):
-        return float(typed.replace(".", ""))
-    digits = typed.replace("_", "") if typed[0] in "+-0123456789" else typed
+def _plain(written: str) -> Any:
+    if written in _WORDS:
+        return _WORDS[written]
+    if _SPECIAL_FLOAT.fullmatch(written):
+        return float(written.replace(".", ""))
+    digits = written.replace("_", "") if written[0] in "+-0123456789" else written
     if match := _INTEGER.fullmatch(digits):
         number = int(digits, 8 if match[1] else 0)
         if -(2**63) <= number < 2**64:
             return number
     if _FLOAT.fullmatch(digits) and abs(float(digits)) != float("inf"):
         return float(digits)
-    return typed
+    return written
 
 
-def _timestamp(typed: str, rfc3339: bool) -> str | None:
-    """Go parses a date and prints it again: one way in a stack file, another in Pulumi.yaml."""
-    match = _TIMESTAMP.fullmatch(typed)
+def _timestamp(written: str, rfc3339: bool) -> str | None:
+    """An unquoted date as Pulumi passes it on: RFC 3339 from Pulumi.yaml, Go's default format from a stack file."""
+    match = _TIMESTAMP.fullmatch(written)
     if not match:
         return None
     year, month, day, separator, hour, minute, second, fraction, zone = match.groups("")

@@ -9,6 +9,7 @@ import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,14 @@ from .problems import ConfigError, refuse
 
 KEY = "training.source"
 _IGNORE_FILES = (".gitignore", ".tfeksignore")
-_NEVER = GitIgnoreSpec.from_lines(
+_ALWAYS_IGNORED = GitIgnoreSpec.from_lines(
     [
         *(".git", ".env", ".env.*", "Pulumi.y*ml", "Pulumi.*.y*ml", "Pulumi.*.json", ".pulumi/", ".tfeks/"),
         *("__pycache__/", ".DS_Store", *_IGNORE_FILES),  # these would change the run id, but not the result
     ]
 )
-# What stands for a bundled example in run ids, so that an edit of a comment starts no run. Change an entry only when
-# the example would train something else. The first two are the hashes of the files as they were first released.
+# Run ids hash these in place of a bundled example's files, so that editing a comment does not change an id. Change an
+# entry only when the example would train something else. The first two are the hashes of the first release's files.
 _EXAMPLE_VERSIONS = {
     "digits": "c9f9d22241510046245d9ff13ca022f784db27007ebbbedeb163f542b4da062a",
     "pytorch": "cc6a6bb2fe0ea68a23da9fc2b0ee6d160bf6ee8ce9bed64ad4393429f60db4f1",
@@ -38,7 +39,7 @@ _Rules = list[tuple[Path, GitIgnoreSpec]]  # by ignore file
 @dataclass(frozen=True)
 class Code:
     digest: str  # what run ids hash
-    content_hash: str
+    content_hash: str  # differs from `digest` only for a bundled example
     paths: frozenset[str] = field(repr=False)
     archive: bytes = field(repr=False)  # tar.gz
     git: dict[str, Any] | None = None  # the commit, and whether the folder differs from it
@@ -66,7 +67,11 @@ def pack(folder: Path, project: Path | None) -> Code:
     folder = folder.resolve()
     try:
         packages: list[tuple[Path, str]] = []
-        files = sorted(_walk_bounded(folder, _inherited(folder, project) if project else [], packages))
+        found = _walk(folder, _parent_rules(folder, project) if project else [], packages)
+        files = sorted(path.relative_to(folder).as_posix() for path in islice(found, limits.SOURCE_FILES))
+        if extra := next(found, None):
+            advice = "List data folders in .tfeksignore."
+            raise refuse(KEY, f"more than {len(files)} files, such as {extra.relative_to(folder)}. {advice}")
         if not files:
             raise refuse(KEY, f"{folder} has no file that is not ignored. Check .gitignore and .tfeksignore.")
         ignored = tuple(sorted((path.relative_to(folder).as_posix(), rule) for path, rule in packages))
@@ -98,14 +103,14 @@ def _rules_in(directory: Path) -> _Rules:
     return rules
 
 
-def _inherited(folder: Path, project: Path) -> _Rules:
+def _parent_rules(folder: Path, project: Path) -> _Rules:
     top = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), project.resolve())
     parents = [path for path in reversed(folder.parents) if path.is_relative_to(top)]
-    # A rule against the folder itself is overruled by the user's naming that folder.
-    return [rule for path in parents for rule in _rules_in(path) if not _ignoring(folder, True, [rule])]
+    # The user named this folder, so an ignore file that excludes the folder itself does not apply.
+    return [rule for path in parents for rule in _rules_in(path) if not _excluding_rule(folder, True, [rule])]
 
 
-def _ignoring(path: Path, is_directory: bool, rules: _Rules) -> str | None:
+def _excluding_rule(path: Path, is_directory: bool, rules: _Rules) -> str | None:
     """The rule that leaves `path` out, and its file."""
     for file, spec in reversed(rules):
         found = spec.check_file(path.relative_to(file.parent).as_posix() + "/" * is_directory)
@@ -118,9 +123,9 @@ def _walk(directory: Path, rules: _Rules, ignored_packages: list[tuple[Path, str
     rules = rules + _rules_in(directory)
     for path in directory.iterdir():
         is_directory = path.is_dir() and not path.is_symlink()
-        if _NEVER.match_file(path.name + "/" * is_directory):
+        if _ALWAYS_IGNORED.match_file(path.name + "/" * is_directory):
             continue
-        if rule := _ignoring(path, is_directory, rules):
+        if rule := _excluding_rule(path, is_directory, rules):
             in_package = (directory / "__init__.py").exists()
             if rule.endswith(".gitignore") and any(path.glob("*.py" if in_package else "__init__.py")):
                 ignored_packages.append((path, rule))
@@ -133,19 +138,11 @@ def _walk(directory: Path, rules: _Rules, ignored_packages: list[tuple[Path, str
             yield path
 
 
-def _walk_bounded(folder: Path, rules: _Rules, ignored_packages: list[tuple[Path, str]]) -> Iterator[str]:
-    for count, path in enumerate(_walk(folder, rules, ignored_packages)):
-        name = path.relative_to(folder).as_posix()
-        if count == limits.SOURCE_FILES:
-            raise refuse(KEY, f"more than {count} files, such as {name}. List data folders in .tfeksignore.")
-        yield name
-
-
 def _archive(folder: Path, files: list[str]) -> Code:
     sizes = {name: (folder / name).lstat().st_size for name in files}
     if sum(sizes.values()) > limits.SOURCE_BYTES:
         raise _too_large(f"{limits.SOURCE_BYTES >> 20} MiB before compression", sizes)
-    digest, output = hashlib.sha256(), _Bounded(sizes)
+    digest, output = hashlib.sha256(), _LimitedBuffer(sizes)
     with (
         gzip.GzipFile(fileobj=output, mode="wb", compresslevel=6, mtime=0) as compressed,
         tarfile.open(fileobj=compressed, mode="w") as archive,
@@ -175,7 +172,7 @@ def _link_target(folder: Path, name: str) -> str:
     return os.path.relpath(target, link.parent)
 
 
-class _Bounded(io.BytesIO):
+class _LimitedBuffer(io.BytesIO):
     """Stops the compression as soon as the archive is too large."""
 
     def __init__(self, sizes: dict[str, int]) -> None:

@@ -25,14 +25,16 @@ class Stack:
 
 
 @dataclass
-class Found:
+class StackValues:
+    """What Pulumi would pass to the program, as far as the files show it."""
+
     root: Path
     project: str
     values: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    encrypted: set[str] = field(default_factory=set)
-    partial: bool = False
+    encrypted: set[str] = field(default_factory=set)  # names in secretEnv
+    partial: bool = False  # Pulumi ESC may add more values
 
 
 def locate(directory: Path, stack: str | None) -> Stack:
@@ -46,24 +48,24 @@ def locate(directory: Path, stack: str | None) -> Stack:
     project, warnings = goyaml.read(file, project_file=True)
     if not isinstance(project, dict) or not isinstance(project.get("name"), str):
         raise refuse(file.name, "has no project name. Add `name: tfeks`.")
-    name = stack or os.environ.get("PULUMI_STACK") or _selected(file, project) or "dev"
+    name = stack or os.environ.get("PULUMI_STACK") or _selected_stack(file, project) or "dev"
     folder = file.parent / str(project.get("stackConfigDir") or "")
     return Stack(file.parent, name, folder / f"Pulumi.{name.split('/')[-1]}{file.suffix}", project, warnings)
 
 
-def _selected(project_file: Path, project: dict[str, Any]) -> str | None:
+def _selected_stack(project_file: Path, project: dict[str, Any]) -> str | None:
     home = Path(os.environ.get("PULUMI_HOME") or os.path.expanduser("~/.pulumi"))
     digests = (hashlib.sha1(os.fsencode(path)).hexdigest() for path in (project_file, project_file.resolve()))
     files = (home / "workspaces" / f"{project['name']}-{digest}-workspace.json" for digest in digests)
     workspace = next(filter(None, map(_json, files)), {})
-    # Older versions of Pulumi keep one selection, and newer ones one for each backend.
+    # Older versions of Pulumi store one selected stack. Newer versions store one per backend.
     by_backend = workspace.get("stacks") or {"": workspace.get("stack")}
     if len(set(by_backend.values())) == 1:
         return next(iter(by_backend.values())) or None
     backend = os.environ.get("PULUMI_BACKEND_URL") or _map(project.get("backend"), "Pulumi.yaml: backend").get("url")
     backend = backend or _json(home / "credentials.json").get("current")
     if backend not in by_backend:
-        raise refuse("stack", f"Pulumi has one selected for each backend: {', '.join(by_backend.values())}. Use -s.")
+        raise refuse("stack", f"each Pulumi backend has its own selected: {', '.join(by_backend.values())}. Use -s.")
     return str(by_backend[backend])
 
 
@@ -74,7 +76,7 @@ def _json(path: Path) -> dict[str, Any]:
         return {}
 
 
-def read(directory: Path, stack: str | None) -> Found:
+def read(directory: Path, stack: str | None) -> StackValues:
     located = locate(directory, stack)
     name, project = located.file.name, located.project["name"]
     if not located.file.exists():
@@ -82,7 +84,7 @@ def read(directory: Path, stack: str | None) -> Found:
         raise refuse(name, f"not found in {located.file.parent} (stack files there: {others}). Use -s STACK.")
     document, warnings = goyaml.read(located.file)
     document = _map(document, name)
-    found = Found(located.root, project, warnings=located.warnings + warnings)
+    found = StackValues(located.root, project, warnings=located.warnings + warnings)
     for key in document:
         if key not in _STACK_KEYS:
             match = nearest(key, _STACK_KEYS)
@@ -94,8 +96,8 @@ def read(directory: Path, stack: str | None) -> Found:
             found.problems.append(Problem(full, "is a duplicate key, with and without its prefix. Keep one."))
         namespace, _, section = full.partition(":")
         if namespace == "tfeks" or (namespace == project and is_ours(section, value)):
-            value = _visible(value, (section,), found)
-        found.values[full] = _visible(value, (full,), found) if full == "aws:region" else value
+            value = _without_secrets(value, (section,), found)
+        found.values[full] = _without_secrets(value, (full,), found) if full == "aws:region" else value
     for key, declared in _map(located.project.get("config"), "Pulumi.yaml: config").items():
         _apply_default(found.values, _qualified(key, project), declared)
     if document.get("environment"):
@@ -116,7 +118,7 @@ def _qualified(key: str, project: str) -> str:
 
 
 def _apply_default(values: dict[str, Any], key: str, declared: Any) -> None:
-    """A stack's value replaces the project's whole: Pulumi does not merge maps. Dots make a path."""
+    """Fills in a value from Pulumi.yaml if the stack has none. Pulumi does not merge maps. A dotted key is a path."""
     if isinstance(declared, dict):
         declared = declared.get("value", declared.get("default"))
     if declared is None:
@@ -129,14 +131,14 @@ def _apply_default(values: dict[str, Any], key: str, declared: Any) -> None:
     values.setdefault(last, declared)
 
 
-def _visible(value: Any, keys: tuple[str | int, ...], found: Found) -> Any:
-    """`value` with each `secure:` entry noted and blanked."""
+def _without_secrets(value: Any, keys: tuple[str | int, ...], found: StackValues) -> Any:
+    """Empties each encrypted (`secure:`) entry. One in secretEnv is recorded by name; any other is a problem."""
     if isinstance(value, list):
-        return [_visible(item, (*keys, index), found) for index, item in enumerate(value)]
+        return [_without_secrets(item, (*keys, index), found) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     if list(value) != ["secure"] or not isinstance(value["secure"], str):
-        return {key: _visible(item, (*keys, key), found) for key, item in value.items()}
+        return {key: _without_secrets(item, (*keys, key), found) for key, item in value.items()}
     if keys[:2] == ("training", "secretEnv") and len(keys) == 3:
         found.encrypted.add(str(keys[2]))
         return ""

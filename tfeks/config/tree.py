@@ -1,4 +1,4 @@
-"""Walks over raw configuration: nested dicts, lists and scalars."""
+"""Paths and size checks for unparsed configuration: nested dicts, lists and scalars."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The spellings of single values. Each parser gives one canonical form, or a ValueError with the fix."""
+"""Parsers for single values. Each returns one canonical form, or raises a ValueError that says how to fix it."""
 
 import ipaddress
 import json
@@ -88,7 +88,7 @@ def millicores(value: object) -> int:
 
 
 def size(value: object) -> int:
-    """Bytes. Kubernetes would read `8` as 8 bytes and `512m` as half of one, so both are refused."""
+    """Bytes. Kubernetes would read `8` as 8 bytes and `512m` as 0.512 bytes, so both are refused."""
     match = re.fullmatch(rf"({_DECIMAL})\s*([A-Za-z]*)", text(value).strip())
     if not match:
         raise ValueError("is not a size. Write it like 512Mi or 8Gi.")
@@ -140,12 +140,12 @@ def cidr(value: object) -> str:
 
 
 def listed(value: object) -> object:
-    """One item where a list is expected."""
+    """Accepts a single string in place of a list."""
     return [value] if isinstance(value, str) else value
 
 
 def hyperparameter(value: Any) -> Any:
-    """One form for the spellings of a value: `pulumi config set` quotes 0.001, and Pulumi turns 3.0 into 3."""
+    """Makes equal values hash alike: `pulumi config set` stores 0.001 as text, and Pulumi turns 3.0 into 3."""
     if isinstance(value, dict):
         return {key: hyperparameter(value[key]) for key in sorted(value)}
     if isinstance(value, list | tuple):

@@ -1,1 +1,1 @@
-"""What `tfeks comment` reads and what it writes."""
+"""Turns a Pulumi preview into a comment for a pull request."""

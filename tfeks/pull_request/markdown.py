@@ -1,4 +1,4 @@
-"""The pull-request comment. Text from a user or from the state gets in through `literal` alone."""
+"""The pull-request comment. All text from a user or from the state must pass through `literal`."""
 
 import json
 import re
@@ -18,20 +18,20 @@ CLUSTER = "aws:eks/cluster:Cluster"
 NODE_GROUP = "aws:eks/nodeGroup:NodeGroup"
 FILE_SYSTEM = "aws:efs/fileSystem:FileSystem"
 ACCESS_POINT = "aws:efs/accessPoint:AccessPoint"
-_ROLLS_NODES = {"version", "releaseVersion", "launchTemplate"}
+_ROLLING_UPDATE_INPUTS = {"version", "releaseVersion", "launchTemplate"}
 _COSTS = {
     "idle_usd_per_hour": "Idle, an hour",
     "training_usd_per_hour": "GPU nodes while training, an hour",
     "worst_case_usd": "Worst case for training",
 }
 # These keep a large sweep within the 65,536 characters of a comment.
-_MOST_ITEMS, _LONGEST_TEXT = 20, 300
+_MAX_ITEMS, _MAX_TEXT = 20, 300
 
 
 def literal(value: object) -> str:
     """A code span, in which GitHub acts on no markup, link, mention or HTML."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(value))
-    text = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
+    text = text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
 
@@ -65,8 +65,8 @@ def _page(stack: str, *blocks: str) -> str:
 
 def _bullets(lines: Iterable[str]) -> str:
     items = list(lines)
-    if len(items) > _MOST_ITEMS:
-        items[_MOST_ITEMS:] = [f"and {len(items) - _MOST_ITEMS} more"]
+    if len(items) > _MAX_ITEMS:
+        items[_MAX_ITEMS:] = [f"and {len(items) - _MAX_ITEMS} more"]
     return "\n".join(f"- {item}" for item in items)
 
 
@@ -76,12 +76,12 @@ def _name(state: object) -> str:
 
 def _runs(preview: Preview, config: Config) -> Iterator[str]:
     jobs, trials = preview.of(JOB), {run.id: run.trial for run in runs(config) if run.trial}
-    old, new = {_name(job.old) for job in jobs if job.removes}, {_name(job.new) for job in jobs if job.makes}
+    old, new = {_name(job.old) for job in jobs if job.deletes}, {_name(job.new) for job in jobs if job.creates}
 
     def listed(names: set[str]) -> str:
         shown = [
             literal(name) + (f" ({literal(json.dumps(trials[name], ensure_ascii=False))})" if name in trials else "")
-            for name in sorted(names)[:_MOST_ITEMS]
+            for name in sorted(names)[:_MAX_ITEMS]
         ]
         return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(names) > len(shown) else "")
 
@@ -101,38 +101,38 @@ def _runs(preview: Preview, config: Config) -> Iterator[str]:
 
 
 def _data(preview: Preview) -> Iterator[str]:
-    # The stack's claims on EFS and S3 name their volume, which outlives them.
+    # A claim with a volumeName is bound to EFS or S3, and deleting it loses no data.
     claims = [step for step in preview.of(CLAIM) if not at(step.old, "inputs/spec/volumeName")]
     for step in (*preview.of(FILE_SYSTEM), *claims):
         kept = step.old.get("retainOnDelete")
         what = f"file system {literal(step.old.get('id'))}"
         if step.type == CLAIM:
             what = f"volume claim {literal(_name(step.old))}"
-        if step.removes and kept:
+        if step.deletes and kept:
             yield f"**Data is detached.** The {what} is kept, and still bills, but leaves the stack."
-        elif step.removes:
+        elif step.deletes:
             yield f"**Data is deleted.** The {what} goes, with every checkpoint and result on it."
         elif kept and step.op in ("same", "update") and not step.new.get("retainOnDelete"):
             yield f"**Data loses its protection.** `pulumi destroy` would then delete the {what}."
     points = preview.of(ACCESS_POINT)
-    left = {at(step.old, "inputs/fileSystemId") for step in points if step.removes}
-    taken = {at(step.new, "inputs/fileSystemId") for step in points if step.makes}
+    left = {at(step.old, "inputs/fileSystemId") for step in points if step.deletes}
+    taken = {at(step.new, "inputs/fileSystemId") for step in points if step.creates}
     if left and taken and left != taken:
         yield f"**Runs move to another file system**, and no longer see what is on {literal(left.pop())}."
 
 
-def _fate(steps: list[Step]) -> str | None:
-    removed, made = any(step.removes for step in steps), any(step.makes for step in steps)
+def _outcome(steps: list[Step]) -> str | None:
+    removed, made = any(step.deletes for step in steps), any(step.creates for step in steps)
     return ("replaced" if made else "deleted") if removed else ("created" if made else None)
 
 
 def _cluster(preview: Preview) -> Iterator[str]:
     steps = preview.of(CLUSTER)
-    fate = _fate(steps)
-    if fate == "created":
+    outcome = _outcome(steps)
+    if outcome == "created":
         yield "The cluster is created."
-    elif fate:
-        yield f"**The cluster is {fate}**, with all that runs on it."
+    elif outcome:
+        yield f"**The cluster is {outcome}**, with all that runs on it."
     elif upgraded := [step for step in steps if "version" in step.differing]:
         yield f"The cluster moves to Kubernetes {literal(at(upgraded[0].new, 'inputs/version'))}, in place."
 
@@ -144,17 +144,17 @@ def _nodes(preview: Preview) -> Iterator[str]:
         is_gpu = isinstance(labels, dict) and labels.get(GROUP_LABEL) == "gpu"
         groups.setdefault("GPU" if is_gpu else "system", []).append(step)
     for group, steps in sorted(groups.items()):
-        old = next((at(step.old, "inputs/instanceTypes") for step in steps if step.removes), None)
-        new = next((at(step.new, "inputs/instanceTypes") for step in steps if step.makes), None)
-        fate, interrupted = _fate(steps), "A run on them is interrupted, and resumes from its checkpoint."
-        if fate == "created":
+        old = next((at(step.old, "inputs/instanceTypes") for step in steps if step.deletes), None)
+        new = next((at(step.new, "inputs/instanceTypes") for step in steps if step.creates), None)
+        outcome, interrupted = _outcome(steps), "A run on them is interrupted, and resumes from its checkpoint."
+        if outcome == "created":
             yield f"The {group} node group is created, of {_types(new)}."
-        elif fate == "deleted":
+        elif outcome == "deleted":
             yield f"**The {group} nodes are deleted.**"
-        elif fate:
+        elif outcome:
             change = f": {_types(old)} becomes {_types(new)}" if old != new else ""
             yield f"**The {group} nodes are replaced**{change}. {interrupted}"
-        elif any(_ROLLS_NODES.intersection(step.differing) for step in steps):
+        elif any(_ROLLING_UPDATE_INPUTS.intersection(step.differing) for step in steps):
             yield f"**The {group} nodes are replaced** one by one, for an update. {interrupted}"
 
 

@@ -17,18 +17,18 @@ class Step:
     differing: tuple[str, ...]  # top-level inputs
 
     @property
-    def makes(self) -> bool:
+    def creates(self) -> bool:
         return self.op in ("create", "replace")
 
     @property
-    def removes(self) -> bool:
+    def deletes(self) -> bool:
         return self.op in ("delete", "replace")
 
 
 @dataclass(frozen=True)
 class Preview:
     steps: tuple[Step, ...]
-    errors: tuple[str, ...]  # any of them means that the steps are incomplete
+    errors: tuple[str, ...]  # if there are any, the steps are incomplete
 
     def of(self, resource_type: str) -> list[Step]:
         return [step for step in self.steps if step.type == resource_type]
