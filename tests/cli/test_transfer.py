@@ -2,6 +2,7 @@
 
 import ast
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ import sys
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -160,6 +162,25 @@ def test_the_server_sends_no_more_than_a_window_ahead_of_its_client(data):
     with server(data, idle_seconds=1) as (process, wire):
         wire.send({"method": "read", "arguments": [{"big": "big"}]})
         assert WINDOW <= len(process.stdout.read()) < WINDOW + 2 * BLOCK  # read, but never acknowledged
+
+
+def test_small_items_share_a_write_unless_they_come_slowly(monkeypatch):
+    writes, items = [], [{"number": number} for number in range(100)]
+    Wire(None, writes.append).send_all(items)
+    assert len(writes) < 10
+    assert list(Wire(io.BytesIO(b"".join(writes)).read, len).receive_all()) == items
+    writes.clear()
+    monkeypatch.setattr("tfeks.agent.volume.wire.time", SimpleNamespace(monotonic=itertools.count().__next__))
+    Wire(None, writes.append).send_all(items)
+    assert len(writes) > 100
+
+
+@pytest.mark.parametrize("size", [0, 1, 2 * BLOCK])
+def test_a_file_does_not_take_a_folders_name(tmp_path, data, size):
+    write(data, {"name/kept": b"kept"})
+    with pytest.raises(TransferError, match="name is a folder"):
+        write_files(read_files({"name": write(tmp_path, {"new": bytes(size)}) / "new"}), data)
+    assert contents(data) == {"name/kept": b"kept"}
 
 
 def test_a_fetch_that_fails_here_does_not_spoil_the_next_request(tmp_path, data, volume):

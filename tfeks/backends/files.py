@@ -1,6 +1,7 @@
 """Paths on a volume, and copies between it and this machine, with their progress."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
@@ -17,6 +18,7 @@ from .base import OnProgress, Progress, Volume
 
 RESERVED = ".tfeks"  # the launcher's locks and packages
 _MAX_WARNINGS = 10
+_PROGRESS_SECONDS = 0.1
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:(/|$)", re.IGNORECASE)  # one slash, or none, is what Path leaves of two
 
 
@@ -105,12 +107,14 @@ def copy(label: str, items: Iterator[Item], write: Callable[[Iterator[Item]], No
 
     def counted() -> Iterator[Item]:
         nonlocal files, copied
-        total = current = 0
+        total, current, due = 0, 0, 0.0
         for item in items:
             yield item
             if isinstance(item, bytes):
                 current += len(item)
-                progress(Progress(label, copied=(copied + current, max(total, copied + current))))
+                if copied + current >= total or time.monotonic() >= due:
+                    due = time.monotonic() + _PROGRESS_SECONDS
+                    progress(Progress(label, copied=(copied + current, max(total, copied + current))))
             elif "sha256" in item:
                 files, copied, current = files + bool(item["sha256"]), copied + current * bool(item["sha256"]), 0
             else:

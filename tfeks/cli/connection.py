@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from getpass import getpass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import filesize, progress
-from rich.console import Console
+from rich import filesize
 
 from ..backends.base import Progress
 from ..client import Client
 from ..errors import PassphraseNeeded
 from .common import LOCAL_DATA, say
+
+if TYPE_CHECKING:
+    import rich.progress
 
 RunArgument = Annotated[
     str | None, typer.Argument(help="A run's id, or its beginning. Default: the deployed or live runs, or the newest.")
@@ -31,17 +33,17 @@ _LINE_SECONDS = 5
 def open_client(cwd: Path, stack: str | None, local: bool = False, data: Path | None = None) -> Iterator[Client]:
     """A copy gets a bar on a terminal, and elsewhere a line now and then."""
     terminal, last_line = sys.stderr.isatty(), time.monotonic()
-    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
-    bar = progress.Progress(*columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True)
-    task = bar.add_task("")
+    bar: rich.progress.Progress | None = None
 
     def show(event: Progress) -> None:
-        nonlocal last_line
+        nonlocal last_line, bar
         if event.copied is None:
-            bar.live.stop()
+            if bar:
+                bar.live.stop()
             say(f"warning: {event.message}" if event.warning else event.message, "yellow" if event.warning else None)
         elif terminal:
-            bar.update(task, completed=event.copied[0], total=event.copied[1])
+            bar = bar or _bar()
+            bar.update(bar.task_ids[0], completed=event.copied[0], total=event.copied[1])
             bar.start()
         elif time.monotonic() - last_line > _LINE_SECONDS:
             last_line = time.monotonic()
@@ -59,4 +61,16 @@ def open_client(cwd: Path, stack: str | None, local: bool = False, data: Path | 
         with client:
             yield client
     finally:
-        bar.live.stop()
+        if bar:
+            bar.live.stop()
+
+
+def _bar() -> "rich.progress.Progress":
+    from rich import console, progress  # slow to import, and most commands copy nothing
+
+    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
+    bar = progress.Progress(
+        *columns, progress.TimeRemainingColumn(), console=console.Console(stderr=True), transient=True
+    )
+    bar.add_task("")
+    return bar

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
+from functools import cache
 
 import typer
 from rich.cells import cell_len
@@ -43,9 +44,16 @@ def _pairs(values: Message, *, digits: int | None = None) -> str:
     def text(value: object) -> str:
         if isinstance(value, float) and digits:
             return f"{value:.{digits}g}"
-        return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        if type(value) in (int, float):
+            return str(value)
+        return line(value if isinstance(value, str) else json.dumps(value, separators=(",", ":")), 40)
 
-    return " ".join(f"{line(name, 40)}={line(text(value), 40)}" for name, value in values.items())
+    return " ".join(f"{_name(name)}={text(value)}" for name, value in values.items())
+
+
+@cache  # thousands of runs have the same few
+def _name(name: str) -> str:
+    return line(name, 40)
 
 
 def warnings(run: RunStatus) -> list[str]:

@@ -1,4 +1,7 @@
-"""Turns files into a stream of items, and back. Uploads and fetches are these two functions, with the sides swapped."""
+"""Turns files into a stream of items, and back. Uploads and fetches are these two functions, with the sides swapped.
+
+Paths are text and files are descriptors here: for a small file, `Path` and `open` would cost more than the copy.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,9 @@ import os
 import stat
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from .wire import BLOCK, Item, Message, TransferError
 
@@ -19,9 +23,11 @@ _SYNC_BYTES = 64 * 2**20  # pages not yet written count against the pod's memory
 
 def read_files(sources: Mapping[str, Path]) -> Iterator[Item]:
     """Each file or folder, under the relative name that is its key."""
-    tops, total = {name: path.resolve() for name, path in sources.items()}, 0
-    for number, (entry, _) in enumerate(each for name, top in tops.items() for each in _walk(name, top, top)):
-        total += entry.get("size", 0)
+    tops, total = {name: os.path.realpath(path) for name, path in sources.items()}, 0
+    for number, (entry, path) in enumerate(each for name, top in tops.items() for each in _walk(name, top, top)):
+        if "file" in entry:
+            with suppress(OSError):
+                total += os.stat(path).st_size
         if number % 200 == 0:  # a long silence would look like a lost connection
             yield {"total": total}
     yield {"total": total}
@@ -30,21 +36,27 @@ def read_files(sources: Mapping[str, Path]) -> Iterator[Item]:
             yield from _read_file(entry["file"], path) if "file" in entry else [entry]
 
 
-def _walk(name: str, path: Path, top: Path) -> Iterator[tuple[Message, Path]]:
+def _walk(name: str, path: str, top: str) -> Iterator[tuple[Message, str]]:
     try:
-        if path.is_symlink():
-            path = Path(os.path.realpath(path))
-            if not (path.is_relative_to(top) and path.is_file()):
+        if os.path.islink(path):
+            path = os.path.realpath(path)
+            if not (Path(path).is_relative_to(top) and os.path.isfile(path)):
                 yield {"warning": f"{name} is left out: it is a link, and not to a file in this folder."}, path
                 return
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode):
-            yield {"file": name, "size": status.st_size}, path
-        elif stat.S_ISDIR(status.st_mode):
+        mode = os.stat(path).st_mode
+        if stat.S_ISREG(mode):
+            yield {"file": name}, path
+        elif stat.S_ISDIR(mode):
             yield {"folder": name}, path
-            for child in sorted(os.listdir(path)):
-                if not child.startswith(_PARTIAL):
-                    yield from _walk(f"{name}/{child}", path / child, top)
+            with os.scandir(path) as entries:
+                children = {entry.name: entry.is_file(follow_symlinks=False) for entry in entries}
+            for child in sorted(children):
+                if child.startswith(_PARTIAL):
+                    continue
+                if children[child]:
+                    yield {"file": f"{name}/{child}"}, f"{path}/{child}"
+                else:
+                    yield from _walk(f"{name}/{child}", f"{path}/{child}", top)
         else:
             yield {"warning": f"{name} is left out: it is not a regular file."}, path
     except OSError as error:
@@ -57,22 +69,26 @@ def _unreadable(name: str, error: OSError) -> Message:
     return {"failed": f"{name} cannot be read: {error.strerror}."}
 
 
-def _read_file(name: str, path: Path) -> Iterator[Item]:
+def _read_file(name: str, path: str) -> Iterator[Item]:
     """A header, the blocks and their checksum. An empty checksum tells the receiver to drop them."""
     for _ in range(_TRIES):
         begun = False
         try:
-            with path.open("rb") as file:
-                before, digest = os.fstat(file.fileno()), hashlib.sha256()
+            # It may have become a link or a pipe since its folder was listed.
+            file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                before, digest = os.fstat(file), hashlib.sha256()
                 yield {"file": name, "executable": bool(before.st_mode & stat.S_IXUSR)}
                 begun = True
                 for block in _blocks(file, before.st_size):
                     digest.update(block)
                     yield block
-                after = os.fstat(file.fileno())
+                after = os.fstat(file)
                 changed = (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
                 # The beginning of a file that only grew, as a log does, is a valid earlier version of it.
                 grew = after.st_size > before.st_size and _digest(file, before.st_size) == digest.hexdigest()
+            finally:
+                os.close(file)
         except OSError as error:
             if begun:
                 yield {"sha256": ""}
@@ -86,14 +102,14 @@ def _read_file(name: str, path: Path) -> Iterator[Item]:
     yield {"failed": f"{name} keeps being rewritten, and is left out."}
 
 
-def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    file.seek(0)
-    while block := file.read(min(BLOCK, size)):
-        size -= len(block)
+def _blocks(file: int, size: int) -> Iterator[bytes]:
+    offset = 0
+    while offset < size and (block := os.pread(file, min(BLOCK, size - offset), offset)):
+        offset += len(block)
         yield block
 
 
-def _digest(file: BinaryIO, size: int) -> str:
+def _digest(file: int, size: int) -> str:
     digest = hashlib.sha256()
     for block in _blocks(file, size):
         digest.update(block)
@@ -102,18 +118,21 @@ def _digest(file: BinaryIO, size: int) -> str:
 
 def write_files(items: Iterator[Any], root: Path) -> None:
     """Writes the items of `read_files` below `root`, and nowhere else."""
+    made, partial = None, _PARTIAL + uuid.uuid4().hex
     for message in items:
         if (name := message.get("folder", message.get("file"))) is None:
             continue
-        path = Path(name)
-        if path.anchor or ".." in path.parts or "\0" in name:
+        if name.startswith("/") or ".." in name.split("/") or "\0" in name:
             raise TransferError(f"{name} is outside the target.")
+        folder = name.rpartition("/")[0] if "file" in message else name
         try:
-            _make_folders(root, path.parent if "file" in message else path)
+            if folder != made:
+                _make_folders(root, Path(folder))
+                made = folder
             if "file" in message:
-                _write_file(items, root / path, message["executable"])
+                _write_file(items, f"{root}/{name}", f"{root}/{folder}/{partial}", message["executable"])
         except OSError as error:
-            raise TransferError(f"cannot write {root / path}: {error.strerror}.") from None
+            raise TransferError(f"cannot write {root / name}: {error.strerror}.") from None
 
 
 def _make_folders(folder: Path, below: Path) -> None:
@@ -125,22 +144,37 @@ def _make_folders(folder: Path, below: Path) -> None:
             folder.mkdir(exist_ok=True)
 
 
-def _write_file(items: Iterator[Any], path: Path, executable: bool) -> None:
-    if path.is_dir() and not path.is_symlink():
-        raise TransferError(f"{path} is a folder, so a file cannot take its name.")
-    partial = path.with_name(_PARTIAL + uuid.uuid4().hex)
-    digest, unsynced = hashlib.sha256(), 0
+def _write_file(items: Iterator[Any], path: str, partial: str, executable: bool) -> None:
+    digest, unsynced, named = hashlib.sha256(), 0, False
     try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb") as file:
+        file = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666)
+        try:
             while isinstance(item := next(items), bytes):
-                unsynced += file.write(item)
                 digest.update(item)
+                unsynced += len(item)
+                if len(item) == BLOCK:  # the rename would tell too, but only after the whole of a large file
+                    _refuse_folder(path)
+                while item:
+                    item = item[os.write(file, item) :]
                 if unsynced >= _SYNC_BYTES:
-                    os.fsync(file.fileno())
+                    os.fsync(file)
                     unsynced = 0
+        finally:
+            os.close(file)
         if item.get("sha256") == digest.hexdigest():
             os.replace(partial, path)
+            named = True
         elif item.get("sha256") != "":
             raise TransferError(f"{path} arrived damaged: its checksum differs. Try again.")
+    except OSError:
+        _refuse_folder(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        if not named:
+            with suppress(FileNotFoundError):
+                os.unlink(partial)
+
+
+def _refuse_folder(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        raise TransferError(f"{Path(path)} is a folder, so a file cannot take its name.")

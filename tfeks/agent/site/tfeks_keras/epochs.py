@@ -18,14 +18,13 @@ _PlainEpochs = trainer.TFEpochIterator
 class Epochs(_PlainEpochs):  # type: ignore[misc, valid-type]
     def __init__(self, distribute_strategy: Any = None, *arguments: Any, **options: Any) -> None:
         EpochIterator.__init__(self, *arguments, **options)
-        from_arrays = isinstance(self.data_adapter, ArrayDataAdapter)
-        if from_arrays:
+        if isinstance(self.data_adapter, ArrayDataAdapter):
             with seeds.shared_array_order():
                 dataset = self.data_adapter.get_tf_dataset()
         else:
             dataset = self.data_adapter.get_tf_dataset()
         self.spec = dataset.element_spec
-        self._distributed_dataset = feed.Source(dataset, lazy=from_arrays) if replicas().count > 1 else dataset
+        self._distributed_dataset = feed.Source(dataset) if replicas().count > 1 else dataset
         end_epoch = self.data_adapter.on_epoch_end
 
         def settle_and_end_epoch() -> None:

@@ -7,7 +7,6 @@ Where a batch differs, worker 0 sends its own, so no pipeline can make workers o
 from __future__ import annotations
 
 import functools
-import itertools
 import queue
 import threading
 from collections import deque
@@ -72,13 +71,12 @@ def _describe(batch: Any) -> tuple[Any, tuple[Any, ...]]:
 class Source:
     """Stands where Keras expects a dataset."""
 
-    def __init__(self, dataset: Any, *, lazy: bool) -> None:
-        """Keras opens an extra iterator in each epoch. `lazy` saves that work, where no shuffle counts iterators."""
-        self.spec, self._lazy = dataset.element_spec, lazy
+    def __init__(self, dataset: Any) -> None:
+        self.spec = dataset.element_spec
         self._described = tf.data.Dataset.zip((dataset,)).map(tf.autograph.experimental.do_not_convert(_describe))
 
     def __iter__(self) -> Feed:
-        return Feed(self.spec, itertools.chain(self._described) if self._lazy else iter(self._described))
+        return Feed(self.spec, iter(self._described))
 
 
 class Feed:
