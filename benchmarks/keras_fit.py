@@ -11,12 +11,12 @@ from tests.keras_fit.workers import QUIET, free_addresses, variables
 
 from .measure import Figures, interleave, report
 
-SETS, TURNS = 2, 6  # sets of processes, and epochs of each
+SETS, TURNS = 2, 12  # sets of processes, and epochs of each
 # A small convnet. Worker 0 waits for its turn before each epoch, and answers when it is ready for the next, so
 # all the work between two epochs is counted.
 COMMON = """
 import os, sys, time, keras, numpy as np, tensorflow as tf
-STEPS, BATCH = 128, 128
+STEPS, BATCH = 32, 128
 x = np.random.default_rng(0).random((STEPS * BATCH, 28, 28, 1), dtype="float32")
 y = np.arange(len(x)) % 10
 LOSS = keras.losses.sparse_categorical_crossentropy

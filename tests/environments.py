@@ -23,6 +23,7 @@ def _torch() -> Path:
 
 BUILDERS: dict[str, Callable[[], Path]] = {
     "default": _default,
+    "tensorflow-2.17": _default,
     "tensorflow-newest": lambda: python_with("tensorflow"),
     "torch": _torch,
 }

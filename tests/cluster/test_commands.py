@@ -1,4 +1,4 @@
-"""`status`, `logs`, `wait`, `upload` and `fetch` against a real cluster."""
+"""`status`, `logs`, `wait`, `upload`, `fetch`, `diff`, `ls` and `rm` against a real cluster."""
 
 import json
 import os
@@ -95,6 +95,26 @@ def test_a_failed_run_fails_wait_with_its_last_words(deployment):
     said = tfeks(deployment, "wait", status=1).stdout
     assert said.startswith(f"{run} failed: ")
     assert "ValueError: [red]bad shape" in said
+
+
+def test_a_crash_in_another_worker_is_told_and_the_run_is_compared_listed_and_removed(deployment):
+    script = "print('one\\ntwo')\nif INDEX: raise KeyError('no label')\nuntil('never')"
+    workers = {"replicas": 2, "resources": SMALL}
+    (run,) = submit(deployment, script, strategy="all-reduce", worker=workers, backoffLimit=0)
+    said = tfeks(deployment, "logs", "-f")
+    assert "no label" in said.stderr
+    assert "no label" not in said.stdout
+    log = (deployment.volume / "runs" / run / "logs/worker-1.log").read_text()
+    assert tfeks(deployment, "logs", "-t", "worker-1", "--tail", "2").stdout.splitlines() == log.splitlines()[-2:]
+    assert "source.tar.gz" in tfeks(deployment, "ls", f"runs/{run}").stdout
+
+    (live,) = submit(deployment, GATED)
+    wait_for((deployment.volume / "runs" / live / "source.tar.gz").exists)
+    assert '+print("before the gate")' in tfeks(deployment, "diff", run, live).stdout
+    assert "queued or running" in tfeks(deployment, "rm", live, "--yes", status=1).stderr
+    assert tfeks(deployment, "rm", run[:-2], "--yes").stdout == f"Deleted {run}.\n"
+    assert os.listdir(deployment.volume / "runs") == [live]
+    assert not (deployment.volume / ".tfeks" / run).exists()
 
 
 def test_a_run_killed_for_memory_says_so(deployment):
