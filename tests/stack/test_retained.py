@@ -8,6 +8,7 @@ from tests.stack.mocks import ACCOUNT, REGION, Cloud, Result, run
 from tests.stack.test_updates import only
 from tfeks.catalog.identities import OWNER_TAG, owner
 
+pytestmark = pytest.mark.slow
 A, B = "fs-0000000a", "fs-0000000b"
 DELETE = REGION | {"tfeks:storage": {"onDestroy": "delete"}}
 

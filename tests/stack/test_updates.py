@@ -8,6 +8,8 @@ import pytest
 from tests.engine.standins.values import UNKNOWN
 from tests.stack.mocks import REGION, Cloud, Result, run
 
+pytestmark = pytest.mark.slow
+
 
 @cache
 def first() -> Result:

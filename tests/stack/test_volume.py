@@ -25,6 +25,7 @@ def storage(**keys) -> dict:
         (EXISTING, {}, {"claimName": "training-data"}),
     ],
 )
+@pytest.mark.slow
 def test_leaving_a_volume_is_refused_if_it_would_be_deleted_and_announced_if_not(base, cluster, keys, on_destroy):
     first = run(base | storage(onDestroy=on_destroy))
     # Asking for retain in the same edit is too late: the state still says delete.
@@ -92,6 +93,7 @@ def test_a_new_run_is_not_hidden_by_the_cache_of_missing_files():
 
 @pytest.mark.parametrize("access", [True, False])
 @pytest.mark.parametrize(("region", "options"), [("us-west-2", []), ("eu-west-1", ["region eu-west-1"])])
+@pytest.mark.slow
 def test_a_dataset_is_mounted_from_its_own_region_whoever_may_read_it(region, options, access):
     config = REGION | storage(datasets={"images": "s3://bucket/train"})
     first = run(config, Cloud(buckets={"bucket": region}, bucket_access=access))
