@@ -28,8 +28,11 @@ def round_prices(monkeypatch, tmp_path):
 
 
 def config(nodes=None, cluster=None, region="us-east-1", **training):
+    """With no queue. manifests/test_queue.py has the cost of queued trials."""
     cluster = {"gpuNodes": nodes or {}, **(cluster or {})}
-    return parse({"cluster": cluster, "training": {"source": False, **training}}, Path(), region)
+    return parse(
+        {"queue": {"enabled": False}, "cluster": cluster, "training": {"source": False, **training}}, Path(), region
+    )
 
 
 def figures(result):

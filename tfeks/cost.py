@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .catalog import instances as catalog
 from .catalog import versions
-from .config import Config, placement
+from .config import Config, RunSpec, placement
 
 _LEFT_OUT = (
     "EFS storage, traffic and backups",
@@ -66,7 +66,7 @@ def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
     node_type, price = _most_expensive(config.cluster.gpu_nodes.instance_types, prices)
     idle = _idle_items(config, prices)
     training = Item("training", f"GPU nodes, {node_type}", nodes, price)
-    hours = None if nodes is None else _node_seconds(config, layout, nodes) / 3600
+    hours = None if nodes is None else _node_seconds(config.run, nodes) / 3600
     worst, budget = _cost(hours, price), config.training.budget_usd
     known = [item.usd_per_hour for item in idle if item.usd_per_hour is not None]
     return Estimate(
@@ -81,6 +81,12 @@ def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
         left_out=_LEFT_OUT,
         notes=_notes(config, layout, prices, worst),
     )
+
+
+def worst_case_usd(run: RunSpec) -> float | None:
+    """For the run's nodes alone, if it lasts until it is stopped."""
+    nodes = run.placement.nodes
+    return None if nodes is None else _cost(_node_seconds(run, nodes) / 3600, run.placement.usd_per_node_hour)
 
 
 def _cost(amount: float | None, price: float | None) -> float | None:
@@ -111,12 +117,13 @@ def _idle_items(config: Config, prices: catalog.Prices) -> list[Item]:
     return items
 
 
-def _node_seconds(config: Config, layout: placement.Placement, nodes: int) -> int:
-    busy = nodes * layout.deadline_seconds
-    if layout.queued and nodes and layout.pods_per_node:
-        # A Job's deadline includes its time in the queue. A trial holds a node only until its pod's own deadline.
-        trials, timeouts = config.training.trials, config.training.timeouts
-        rounds = math.ceil(trials / (nodes * layout.pods_per_node))
+def _node_seconds(run: RunSpec, nodes: int) -> int:
+    plan = run.placement
+    busy = nodes * plan.rounds * plan.deadline_seconds
+    if plan.waits_for_nodes and nodes and plan.pods_per_node:
+        # A Job's deadline includes its wait for a node. A trial holds one only until its pod's own deadline.
+        trials, timeouts = run.training.trials, run.training.timeouts
+        rounds = math.ceil(trials / (nodes * plan.pods_per_node))
         busy = min(busy, min(nodes * rounds, trials) * (timeouts.total + timeouts.start))
     return busy + nodes * placement.IDLE_SECONDS
 

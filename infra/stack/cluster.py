@@ -11,6 +11,7 @@ from tfeks.catalog import versions
 from tfeks.catalog.identities import principal
 from tfeks.config.platform import PlatformSpec
 from tfeks.manifests.identity import digest
+from tfeks.manifests.team import MEMBERS_GROUP
 
 from .network import Network
 from .site import Site
@@ -67,6 +68,9 @@ class Cluster(pulumi.ComponentResource):
         # EKS creates an access entry for the cluster's creator, and rejects a second one.
         others = {principal(arn): arn for arn in settings.admins if principal(arn) != site.creator}
         admins = [self._admin(f"{name}-admin-{digest(key)}", arn, site) for key, arn in others.items()]
+        for key, arn in {principal(arn): arn for arn in settings.members if principal(arn) != site.creator}.items():
+            # Under an admin's name, because a principal has one entry, and may move between the two lists.
+            self._entry(f"{name}-admin-{digest(key)}", arn, site, [MEMBERS_GROUP])
         self.provider = k8s.Provider(
             name,
             kubeconfig=self.kubeconfig,
@@ -77,14 +81,18 @@ class Cluster(pulumi.ComponentResource):
         )
         self.register_outputs({})
 
-    def _admin(self, name: str, arn: str, site: Site) -> pulumi.Resource:
-        entry = aws.eks.AccessEntry(
+    def _entry(self, name: str, arn: str, site: Site, groups: list[str] | None = None) -> aws.eks.AccessEntry:
+        return aws.eks.AccessEntry(
             name,
             cluster_name=self.name,
             principal_arn=arn,
+            kubernetes_groups=groups,
             tags=site.tags,
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
+
+    def _admin(self, name: str, arn: str, site: Site) -> pulumi.Resource:
+        entry = self._entry(name, arn, site)
         return aws.eks.AccessPolicyAssociation(
             name,
             cluster_name=self.name,

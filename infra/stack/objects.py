@@ -1,13 +1,14 @@
 """Plain Kubernetes objects as typed resources."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
 import pulumi
 import pulumi_kubernetes as k8s
 
-from tfeks.manifests import Manifest
+from tfeks.manifests import Manifest, queue
 
 T = TypeVar("T")
 _ARGUMENTS = {
@@ -21,6 +22,22 @@ _ARGUMENTS = {
 def after(resources: Sequence[pulumi.Resource], value: T) -> pulumi.Output[T]:
     """`value` as an input that depends on `resources`. Unlike their outputs, it is known in every preview."""
     return pulumi.Output.all(*(resource.urn for resource in resources)).apply(lambda _: value)
+
+
+class _KueueObject(pulumi.CustomResource):
+    """The SDK's CustomResource takes only a `spec`, and a WorkloadPriorityClass has none."""
+
+    def __init__(self, kind: str, name: str, opts: pulumi.ResourceOptions, **fields: Any) -> None:
+        super().__init__(
+            f"kubernetes:{queue.API}:{kind}", name, {"apiVersion": queue.API, "kind": kind, **fields}, opts
+        )
+
+
+def _resource_type(api_version: str, kind: str) -> Any:
+    if api_version == queue.API:
+        return partial(_KueueObject, kind)
+    group, _, version = api_version.rpartition("/")
+    return getattr(import_module(f"pulumi_kubernetes.{group.partition('.')[0] or 'core'}.{version}"), kind)
 
 
 class Submitter:
@@ -39,15 +56,13 @@ class Submitter:
         **options: Any,
     ) -> pulumi.CustomResource:
         """The object is deleted before any of `replaced_with` is replaced, and made again afterwards."""
-        group, _, version = manifest["apiVersion"].rpartition("/")
-        module = import_module(f"pulumi_kubernetes.{group.partition('.')[0] or 'core'}.{version}")
         kind, metadata = manifest["kind"], manifest["metadata"]
         arguments = {_ARGUMENTS.get(key, key): value for key, value in manifest.items()}
         del arguments["apiVersion"], arguments["kind"]
         if replaced_with:
             # The engine asks the provider what an unknown `metadata` would mean, and it answers: a replacement.
             arguments["metadata"] = after(replaced_with, metadata)
-        resource: pulumi.CustomResource = getattr(module, kind)(
+        resource: pulumi.CustomResource = _resource_type(manifest["apiVersion"], kind)(
             f"{self._prefix}-{name or kind.lower() + '-' + metadata['name']}",
             **arguments,
             opts=pulumi.ResourceOptions(

@@ -1,8 +1,11 @@
 """Everything on AWS that `Training` runs on."""
 
 import pulumi
+import pulumi_kubernetes as k8s
 
+from tfeks.catalog import versions
 from tfeks.config import Config
+from tfeks.manifests import queue
 from tfeks.manifests.addons import persistent_volumes
 
 from . import history, state
@@ -35,6 +38,20 @@ class Platform(pulumi.ComponentResource):
         self.connection = cluster.connection
         self.file_system_id, self.training_role_name = storage.file_system_id, addons.training_role.name
         self.ready = [nodes.system, nodes.gpu, *addons.ready, *storage.ready]
+        if config.run.platform.queue:
+            kueue = k8s.helm.v3.Release(
+                f"{name}-kueue",
+                name="kueue",
+                namespace="kueue-system",
+                create_namespace=True,
+                chart=versions.KUEUE_CHART,
+                version=versions.KUEUE,
+                values=queue.chart_values(),
+                opts=pulumi.ResourceOptions(
+                    parent=self, provider=cluster.provider, depends_on=[nodes.system, *addons.ready]
+                ),
+            )
+            self.ready.append(kueue)
         self.volumes = {
             claim: submit(volume, name=f"volume-{claim}")
             for claim, volume in persistent_volumes(config, storage.handle, site.bucket_regions).items()

@@ -1,5 +1,6 @@
 """What `__main__.py` does: read the stack's configuration, build the components, name the outputs."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from tfeks import cost
 from tfeks.config import Config, from_pulumi
 from tfeks.config.platform import Existing
 from tfeks.manifests.namespace import owns_namespace
+from tfeks.manifests.team import PLATFORM_FILE
 
 from . import history, stopping
 from .history import Pinned
@@ -24,7 +26,7 @@ def load_config(root: Path) -> Config:
     # pulumi.Config cannot list keys, and so cannot show a misspelt one.
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     with history.refusing():
-        config = from_pulumi(values, root.resolve(), project=pulumi.get_project())
+        config = from_pulumi(values, root.resolve(), project=pulumi.get_project(), stack=pulumi.get_stack())
     for warning in config.warnings:
         pulumi.log.warn(str(warning))
     return config
@@ -37,11 +39,12 @@ def deploy(config: Config) -> dict[str, Any]:
         training, outputs = _on_existing(config, existing) if existing else _on_eks(config)
 
     if pulumi.runtime.is_dry_run():
-        stopping.warn(training)
+        stopping.warn(training, config.run.platform)
     runs = training.workload.runs
     outputs |= {
         "namespace": config.cluster.namespace,
         "persistent_volume_claim": config.run.platform.claim,
+        "platform": json.loads(training.workload.team[0]["data"][PLATFORM_FILE]),
         "job_names": [each.run.id for each in runs],
         "cost": cost.estimate(config).as_dict(),
         "what_next": _next_command(config),  # Pulumi sorts the outputs, so `up` ends with this one
@@ -57,7 +60,7 @@ def deploy(config: Config) -> dict[str, Any]:
 
 def _next_command(config: Config) -> str:
     training = config.training
-    command = "status" if not training.enabled else "fetch" if training.wait else "logs -f"
+    command = "submit" if not training.enabled else "fetch" if training.wait else "logs -f"
     return f"tfeks {command} --stack {pulumi.get_stack()}"
 
 

@@ -1,63 +1,68 @@
 """A preview's warning that the update would stop a run."""
 
-import json
 from collections.abc import Iterable
 
 import pulumi
 
+from tfeks.config import PlatformInfo
 from tfeks.manifests import Manifest
 
-from . import history
+from . import live
 from .training import Training
 from .upgrades import address
 
 
-def warn(training: Training) -> None:
-    async def compare() -> list[Manifest]:
+def warn(training: Training, platform: PlatformInfo) -> None:
+    previous = training.previous
+
+    async def compare() -> None:
         # In a preview, a resource has no id if the engine would create or replace it, for whatever reason.
         staying = {await job.id.future() for job in training.jobs}
-        return [job for name, job in training.previous.jobs.items() if name not in staying]
+        if going := [job for name, job in previous.jobs.items() if name not in staying]:
+            _report(going, {address(each.job) for each in training.workload.runs})
+        if before := previous.platform:
+            if not await training.submitted_runs.id.future():
+                _report_submitted(before, "This update ends {}. `tfeks retry` resumes a run from its checkpoint.")
+            elif change := _disruption(before, platform):
+                _report_submitted(before, f"This update changes {change}, which can interrupt {{}}.")
 
-    going: pulumi.Output[list[Manifest]] = pulumi.Output.from_input(compare())
-    going.apply(lambda jobs: _report(jobs, {address(each.job) for each in training.workload.runs}))
+    pulumi.Output.all(compare())
 
 
 def _report(jobs: list[Manifest], wanted: set[str]) -> None:
-    if not jobs:
-        return
-    try:
-        jobs, doubt = _unfinished(jobs), ""
-    except Exception:  # a preview must work for someone who cannot reach the cluster
-        doubt = " unless it has ended"
+    found, doubt = live.jobs(jobs[0]["metadata"]["namespace"]), " unless it has ended"
+    if found is not None:
+        unfinished = {address(job) for job in found if not live.has_ended(job)}
+        jobs, doubt = [job for job in jobs if address(job) in unfinished], ""
     if stopped := [job for job in jobs if address(job) not in wanted]:
         advice = "Its checkpoints are kept. To let it finish, run `tfeks wait` first."
-        pulumi.log.warn(f"This update stops {_listed(stopped)}{doubt}. {advice}")
+        pulumi.log.warn(f"This update stops {_listed(stopped, 'more of its sweep')}{doubt}. {advice}")
     if restarted := [job for job in jobs if address(job) in wanted]:
-        pulumi.log.warn(f"This update interrupts {_listed(restarted)}{doubt}. It resumes from its last checkpoint.")
+        runs = _listed(restarted, "more of its sweep")
+        pulumi.log.warn(f"This update interrupts {runs}{doubt}. It resumes from its last checkpoint.")
 
 
-def _listed(jobs: Iterable[Manifest]) -> str:
+def _report_submitted(platform: PlatformInfo, message: str) -> None:
+    found = live.jobs(platform.namespace)
+    if found is None:
+        pulumi.log.warn(message.format("any submitted runs"))
+    elif jobs := [job for job in found if live.is_submitted(job) and not live.has_ended(job)]:
+        pulumi.log.warn(message.format(f"what was submitted: {_listed(jobs, 'more')}"))
+
+
+def _disruption(old: PlatformInfo, new: PlatformInfo) -> str:
+    """Of what a submitted run's pods rely on. More nodes, secrets or datasets do no harm."""
+    grown = old.gpu_nodes.model_copy(update={"max_size": max(old.gpu_nodes.max_size, new.gpu_nodes.max_size)})
+    nodes = (grown, old.system_nodes, old.version) != (new.gpu_nodes, new.system_nodes, new.version)
+    changes = {
+        "the nodes": nodes and not new.existing,
+        "the queue": old.queue and old.queue != new.queue,
+        "the secrets": set(old.secrets) - set(new.secrets),
+        "the datasets": old.datasets.items() - new.datasets.items(),
+    }
+    return " and ".join(name for name, changed in changes.items() if changed)
+
+
+def _listed(jobs: Iterable[Manifest], rest: str) -> str:
     first, *others = sorted(job["metadata"]["name"] for job in jobs)
-    return f"the run {first}" + (f" and {len(others)} more of its sweep" if others else "")
-
-
-def _unfinished(jobs: list[Manifest]) -> list[Manifest]:
-    """Asks the cluster of the last update, which the configuration may no longer name."""
-    from kubernetes import client, config  # slow to import, and most previews have no Job to ask about
-
-    from tfeks.backends.kubernetes.api import Api
-
-    last, configuration = history.last_update()["outputs"], client.Configuration()
-    options = {"client_configuration": configuration, "persist_config": False}
-    if last[history.OUTPUT].get("region"):
-        config.load_kube_config_from_dict(json.loads(last["kubeconfig"]), **options)
-    else:
-        config.load_kube_config(last["kubeconfig"] or None, last["cluster_name"], **options)
-    api = Api(configuration, jobs[0]["metadata"]["namespace"])
-    live = [api.get(f"jobs/{job['metadata']['name']}") for job in jobs]
-    return [job for job in live if job and not _has_ended(job)]
-
-
-def _has_ended(job: Manifest) -> bool:
-    conditions = job["status"].get("conditions", ())
-    return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)
+    return f"the run {first}" + (f" and {len(others)} {rest}" if others else "")

@@ -1,6 +1,7 @@
 """The namespace, the claims, the runs and TensorBoard, on any cluster."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -9,7 +10,9 @@ from tfeks.config import Config
 from tfeks.manifests import Manifest, RunObjects, build
 from tfeks.manifests.identity import digest
 from tfeks.manifests.namespace import secret
+from tfeks.manifests.queue import QUEUE_LABEL
 
+from . import live
 from .objects import Submitter
 from .upgrades import Previous, Submission, address
 
@@ -17,10 +20,11 @@ from .upgrades import Previous, Submission, address
 _IMMUTABLE = ["spec.completionMode", "spec.podFailurePolicy", "spec.successPolicy"]
 # Lets the Job's own deadline, with its clearer message, pass before Pulumi's.
 _GRACE_SECONDS = 600
+_QUEUE_SECONDS = 30 * 86400
 
 
 class Training(pulumi.ComponentResource):
-    """Submits `workload.build(config)`.
+    """Submits `tfeks.manifests.build(config)`.
 
     `volumes` has the PersistentVolume of each statically bound claim, by the claim's name. `needs` is what pods
     cannot start or stop without: it is made before them and destroyed after them.
@@ -37,6 +41,10 @@ class Training(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:Training", name, None, opts)
+        self.previous = Previous()
+        if self.previous.has_plain_names:  # new names would take the service account from its pods
+            platform = config.run.platform.model_copy(update={"suffix": ""})
+            config = replace(config, run=replace(config.run, platform=platform))
         self.workload = workload = build(config)
         self._submit = submit = Submitter(self, name, provider)
         # On EFS the data outlives the claim. Elsewhere it may go with the claim, which goes with its namespace.
@@ -55,22 +63,42 @@ class Training(pulumi.ComponentResource):
         self.claims = [claim(item) for item in workload.claims]
         hidden = secret(config)
         secrets = [submit(hidden, namespace)] if hidden else []  # the SDK makes `stringData` a Pulumi secret
-        self.previous = Previous()
-        submissions = [self.previous.submission(config.run, objects) for objects in workload.runs]
+        for item in workload.team:
+            submit(item, namespace)
+        queue: list[pulumi.Resource] = []
+        for item in workload.queue:  # each refers to the ones before it
+            queue.append(submit(item, [*needs, *namespace, *queue]))
+        # Deleting this deletes the submitted Jobs, so it goes before all that their pods use.
+        self.submitted_runs = submit(
+            workload.submitted_runs, [*needs, *rules, *queue, *secrets], replaced_with=self.claims
+        )
+
+        declared = self._without_submitted(workload.runs, config.cluster.namespace)
+        submissions = [self.previous.submission(config.run, objects) for objects in declared]
+        shared = workload.files if declared else []
         earlier = [item for submission in submissions for item in submission.files]
-        files = [
-            submit(item, namespace) for item in {address(item): item for item in (*earlier, *workload.files)}.values()
-        ]
+        files = [submit(item, namespace) for item in {address(item): item for item in (*earlier, *shared)}.values()]
         generation = [submit(item, namespace) for item in workload.generation]
 
         # A claim cannot be deleted while a pod, even a finished one, refers to it.
         self.jobs = [
-            self._run(objects, submission, namespace, [*needs, *rules, *files], [*generation, *self.claims, *secrets])
-            for objects, submission in zip(workload.runs, submissions, strict=True)
+            self._run(
+                objects, submission, namespace, [*needs, *rules, *queue, *files], [*generation, *self.claims, *secrets]
+            )
+            for objects, submission in zip(declared, submissions, strict=True)
         ]
         for item in workload.tensorboard:
             submit(item, [*needs, *rules], replaced_with=self.claims[:1] if item["kind"] == "Deployment" else [])
         self.register_outputs({})
+
+    def _without_submitted(self, runs: list[RunObjects], namespace: str) -> list[RunObjects]:
+        """A run has one Job, and `tfeks submit` may have made it first."""
+        new = {each.run.id for each in runs if address(each.job) not in self.previous.jobs}
+        found = live.jobs(namespace) if new and self.previous.platform else None
+        taken = new & {job["metadata"]["name"] for job in found or () if live.is_submitted(job)}
+        for run in sorted(taken):
+            pulumi.log.info(f"The run {run} has been submitted with `tfeks submit`, so this update leaves it alone.")
+        return [each for each in runs if each.run.id not in taken]
 
     def _run(
         self,
@@ -85,7 +113,8 @@ class Training(pulumi.ComponentResource):
             self._submit(item, namespace, ignore_changes=["data"] if item is objects.origin else None)
             for item in submission.supporting
         ]
-        limit = f"{objects.job['spec']['activeDeadlineSeconds'] + _GRACE_SECONDS}s"
+        waiting = _QUEUE_SECONDS if QUEUE_LABEL in objects.job["metadata"]["labels"] else 0
+        limit = f"{objects.job['spec']['activeDeadlineSeconds'] + _GRACE_SECONDS + waiting}s"
         return self._submit(
             submission.job,
             [*needs, *supporting],

@@ -8,9 +8,9 @@ also apply to the replacements that the user wants, and it would not keep the Co
 from dataclasses import dataclass
 from typing import Any
 
-from tfeks.config import RunSpec
-from tfeks.manifests import Manifest, Run, RunObjects
-from tfeks.manifests.common import RUN_LABEL, annotated
+from tfeks.config import PlatformInfo, RunSpec
+from tfeks.manifests import Manifest, Run, RunObjects, queue, team
+from tfeks.manifests.common import RUN_LABEL, SERVICE_ACCOUNT, annotated
 from tfeks.manifests.identity import digest
 
 from . import first_release, state
@@ -35,6 +35,10 @@ class Previous:
         self.jobs, self._config_maps = (
             {address(each): each for each in submitted if each.get("kind") == kind} for kind in ("Job", "ConfigMap")
         )
+        described = (each.get("data", {}).get(team.PLATFORM_FILE) for each in self._config_maps.values())
+        self.platform = next(map(PlatformInfo.model_validate_json, filter(None, described)), None)
+        accounts = [each["metadata"]["name"] for each in submitted if each.get("kind") == "ServiceAccount"]
+        self.has_plain_names = SERVICE_ACCOUNT in accounts
 
     def submission(self, spec: RunSpec, objects: RunObjects) -> Submission:
         settings = _settings(spec, objects.run)
@@ -42,8 +46,11 @@ class Previous:
         old = self.jobs.get(address(job))
         if old is None or not self._can_stay(old, spec, settings):
             return Submission(job, objects.supporting, [])
-        # The deadline is edited in place. It also follows the price and the number of the nodes.
-        kept = old["spec"] | {"activeDeadlineSeconds": job["spec"]["activeDeadlineSeconds"]}
+        kept, labels = old["spec"], old["metadata"]["labels"]
+        if not spec.platform.queue:  # the deadline follows the price and the number of the nodes that trials share
+            kept = kept | {"activeDeadlineSeconds": job["spec"]["activeDeadlineSeconds"]}
+        # Kueue lets no running Job join a queue. A queued one keeps its share of the budget when a trial is added.
+        job = job | {"metadata": job["metadata"] | {"labels": labels}}
         unused = _mounted(job) - _mounted(old)
         supporting = [each for each in objects.supporting if each["kind"] != "ConfigMap" or address(each) not in unused]
         earlier = [self._config_maps[name] for name in sorted(_mounted(old) - _mounted(job))]
@@ -51,7 +58,8 @@ class Previous:
         return Submission(job | {"spec": kept}, supporting + own, [each for each in earlier if each not in own])
 
     def _can_stay(self, job: Manifest, spec: RunSpec, settings: dict[str, Any]) -> bool:
-        if not _mounted(job) <= self._config_maps.keys():
+        in_queue = job["metadata"]["labels"].get(queue.QUEUE_LABEL)
+        if not _mounted(job) <= self._config_maps.keys() or in_queue not in (None, spec.platform.queue):
             return False
         if noted := job["metadata"].get("annotations", {}).get(SETTINGS):
             return bool(noted == digest(settings))

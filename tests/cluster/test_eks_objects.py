@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from tests.cluster.harness.access import CONTEXT, PYTHON_IMAGE, apply, get, kubectl, make_volume
+from tests.cluster.harness.extensions import start_kueue
 from tests.engine.project import Project
 from tests.stack.mocks import REGION, run
 from tests.tools import ToolError
@@ -23,10 +24,11 @@ def listed(objects: list[dict]) -> str:
 @pytest.fixture(scope="module")
 def objects():
     """No node here has the groups' labels, so none of the pods starts."""
+    start_kueue()
     result = run(
         REGION
         | {
-            "tfeks:cluster": {"namespace": NAMESPACE},
+            "tfeks:cluster": {"namespace": NAMESPACE, "members": ["arn:aws:iam::123456789012:user/ada"]},
             "tfeks:storage": {"datasets": {"images": "s3://bucket/train"}},
             "tfeks:training": {"secretEnv": {"TOKEN": "value"}},
             "tfeks:tensorboard": {"enabled": True, "ingress": {"host": "example.test"}},
@@ -64,7 +66,7 @@ def test_every_pod_is_admitted_where_a_careless_one_is_not(objects):
         if each["kind"] != "Job":
             admit(each["metadata"]["namespace"], each["spec"]["template"])
 
-    # The Job's own pods fill the quota, so they are the evidence.
+    # The Job gets its pods once Kueue has found its flavor and its quota.
     (job,) = (each for each in owners if each["kind"] == "Job")
     active = f"--for=jsonpath={{.status.active}}={job['spec']['parallelism']}"
     kubectl("-n", NAMESPACE, "wait", f"job/{job['metadata']['name']}", active, "--timeout=1m")

@@ -54,7 +54,7 @@ EXISTING = {"cluster.existing.context": "kind"}
         ("training.hyperparameters.x", float("inf"), ["JSON"], {}),
         ("training.sweep.x", [], ["empty"], {}),
         ("training.sweep.x", [0.001, "1e-3"], ["twice"], {}),
-        ("training.sweep", {"x": [1, 2, 3]}, ["6 pods", "holds 4"], {}),
+        ("training.sweep", {"x": [1, 2, 3]}, ["6 pods", "holds 4"], {"queue.enabled": False}),
         ("training.sweep", {"x": [1, 2, 3]}, ["6 pods", "Describe your cluster"], EXISTING),
         ("training.sweep", {str(n): [1, 2] for n in range(60)}, ["limit is 256"], {"training.worker.replicas": 1}),
         ("training.resumeFrom", "../other", ["run id"], {}),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.engine import journal
+from tests.engine import journal, kueue_chart
 from tests.engine.control_plane import ControlPlane
 from tests.tools import CACHE, pulumi_path
 
@@ -52,6 +52,7 @@ class Project:
             runtime = {"name": "python", "options": {"virtualenv": ".venv"}}
             (self.directory / "Pulumi.yaml").write_text(yaml.safe_dump({"name": "tfeks", "runtime": runtime}))
             (self.directory / "__main__.py").write_text(program)
+        kueue_chart.stand_in(self.directory)
         self._make_virtualenv()
         self.pulumi("stack", "init", STACK)
 

@@ -24,6 +24,7 @@ OPTIONS = {
         "training": {"worker": {"gpus": 0}},
     },
     "access": {"cluster": {"admins": [f"arn:aws:iam::{ACCOUNT}:role/a/b"], "apiAccessCidrs": ["192.0.2.0/24"]}},
+    "members": {"cluster": {"members": [f"arn:aws:iam::{ACCOUNT}:user/ada"]}},
     "namespace": {"cluster": {"namespace": "n" * 63}},
     "delete": {"storage": {"onDestroy": "delete"}},
     "file system": {"storage": {"fileSystemId": "fs-0123456789abcdef0"}},

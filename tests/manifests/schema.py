@@ -15,7 +15,7 @@ def _validate(item, version):
 
 def check(item, versions=VERSIONS):
     """The strict schema, and the rules for names that the schema leaves to the API server."""
-    for version in versions:
+    for version in () if "kueue" in item["apiVersion"] else versions:  # tests/cluster gives those to Kueue itself
         _validate(json.dumps(item), version)
     name = item["metadata"]["name"]
     assert len(name) <= 253

@@ -103,12 +103,6 @@ def test_independent_workers_must_all_succeed():
     assert "successPolicy" not in workload(strategy="independent").runs[0].job["spec"]
 
 
-def test_quota_admits_every_trial():
-    objects = workload(EVERYTHING).objects
-    (quota,) = (item["spec"]["hard"] for item in objects if item["kind"] == "ResourceQuota")
-    assert (quota["requests.nvidia.com/gpu"], quota["requests.cpu"], quota["requests.memory"]) == ("2", "9", "28Gi")
-
-
 def test_adding_a_sweep_value_leaves_the_other_trials_alone():
     before = workload(worker={"replicas": 1}, sweep={"a": [1, 2], "b": ["x", "y"]}).runs
     after = workload(worker={"replicas": 1}, sweep={"b": ["y", "x"], "a": [3, 1, 2]}).runs

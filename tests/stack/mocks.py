@@ -98,7 +98,9 @@ class Result:
         return found
 
     def objects(self) -> list[Resource]:
-        return [each for each in self.resources.values() if each.kind.startswith("kubernetes:")]
+        return [
+            each for each in self.resources.values() if each.kind.startswith("kubernetes:") and each.kind != "kubernetes:Release"
+        ]
 
     def needs(self, resource: Resource) -> set[str]:
         """The URNs that the engine makes before `resource`, and destroys after it."""

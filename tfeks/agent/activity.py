@@ -25,21 +25,24 @@ _SERVER_QUIET_SECONDS = 1
 def fingerprint(root: Path) -> int:
     """Changes when the script changes the tree. Looks at a bounded sample, the newest folders first.
 
-    A folder's own time covers the files made in it. Only a write into an old file of a huge tree can go unseen.
+    A subfolder's own time covers the files made in it. The top one's changes with run.json, so its files are counted.
+    Only a write into an old file of a huge tree can go unseen.
     """
     seen: set[tuple[str, int, int]] = set()
     folders = [(0, "")]
+    with suppress(OSError):
+        seen.add((".", 0, sum(not _OURS.fullmatch(name) for name in os.listdir(root))))
     while folders and len(seen) < _ENTRIES:
         folder = heapq.heappop(folders)[1]
         with suppress(OSError), os.scandir(root / folder) as entries:
             names = {entry.name for entry in itertools.islice(entries, _ENTRIES_PER_FOLDER)}
-            for name in sorted(names if folder else {".", *names, *_CONVENTIONAL}):
+            for name in sorted(names if folder else {*names, *_CONVENTIONAL}):
                 path = os.path.join(folder, name)
                 if not _OURS.fullmatch(path):
                     with suppress(OSError):
                         found = os.lstat(root / path)
                         seen.add((path, found.st_mtime_ns, found.st_size))
-                        if name != "." and stat.S_ISDIR(found.st_mode):
+                        if stat.S_ISDIR(found.st_mode):
                             heapq.heappush(folders, (-found.st_mtime_ns, path))
     return hash(frozenset(seen))
 

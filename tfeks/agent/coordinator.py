@@ -40,7 +40,7 @@ class Coordinator:
     ) -> None:
         """`lead` gives the time and the text of the lead's last output."""
         self._spec, self._record, self._group, self._lead, self._stopping = spec, record, group, lead, stopping
-        self._deadline = time.monotonic() + spec.total_timeout - record.age()
+        self._deadline = time.monotonic() + spec.time_limit - record.age()
         self._kills: dict[str, tuple[int, int]] = {}  # the checkpoints then, and the kills in a row
         self._after_loss_until = 0.0
         self._unconnected = connections.OBSERVABLE and len(spec.group) > 1 and not record.get("connected")
@@ -74,7 +74,8 @@ class Coordinator:
         if fatal := next((ended for ended in self._group.exits.values() if ended.fatal), None):
             raise Fatal(f"{fatal.task}: {fatal.fatal.rstrip('.')}", fatal.output)
         if time.monotonic() >= self._deadline:
-            raise Fatal(f"the run reached timeouts.total ({self._spec.total_timeout} s)", self._lead()[1])
+            limit = "timeouts.total" if self._spec.time_limit == self._spec.total_timeout else "its share of budgetUsd"
+            raise Fatal(f"the run reached {limit} ({self._spec.time_limit} s)", self._lead()[1])
 
     def _check_result(self) -> None:
         """Another launcher may have failed the run, say for its GPU."""

@@ -43,6 +43,10 @@ class Launch:
     success_policy: str
     secrets: list[str]
     first_sound_keras: str
+    notify: str | None  # the variable with the webhook's URL
+    budget_seconds: int | None
+    usd_per_hour: float | None
+    keys: dict[str, Any]  # for `retry`
     keras_upgrade: str | None  # a requirement to add, if the image's Keras is older than that
     # From the container.
     container: str
@@ -81,6 +85,10 @@ class Launch:
         """The tasks that start and restart together, the lead first."""
         together = self.strategy.runs_together
         return self.strategy.tasks(self.workers, self.servers) if together else [f"worker-{self.pod}"]
+
+    @property
+    def time_limit(self) -> int:
+        return min(self.total_timeout, self.budget_seconds or self.total_timeout)
 
     @property
     def lead(self) -> str:

@@ -13,5 +13,9 @@ ORIGIN_FILE = "origin.json"
 HYPERPARAMETERS_FILE = "hyperparameters.json"
 LAUNCH_FILE = "launch.json"
 
+STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submission to stop
+SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
+FROM_SCRATCH = "TFEKS_FROM_SCRATCH"
+
 FATAL = 78  # the run has failed, and a retry cannot help
 TERMINATED = 143  # stopped from outside; exit 0 would mark this index complete

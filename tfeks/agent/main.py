@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
-from . import layout, workspace
+from . import layout, notify, workspace
 from .gpu import GpuCheck
 from .launch import Launch
 from .output import say
@@ -25,7 +25,7 @@ def main(container: str) -> int:
     _stop_when_orphaned()
     try:
         _stop_on_signals()
-        result = _run(spec) if spec.tasks else None
+        result = _run_and_notify(spec) if spec.tasks else None
         _stop_on_signals()
         if container != "worker":
             # A sidecar's status means nothing to the Job, and the kubelet would only start it again.
@@ -44,12 +44,33 @@ def main(container: str) -> int:
     return 0 if result.succeeded else layout.FATAL
 
 
-def _run(spec: Launch) -> Result | None:
-    record = Record(spec)
+def _run_and_notify(spec: Launch) -> Result | None:
+    record, is_lead, ended = Record(spec), spec.lead in spec.tasks, True
+    try:
+        return _run(spec, record)
+    except _Stopped:
+        _ignore_signals()
+        with suppress(Fatal, OSError):
+            if is_lead and record.get("status") == "running":  # it was still preparing
+                record.interrupt("")
+            # A pod cannot tell its Job's deadline from an eviction. That deadline also counts the wait for nodes.
+            ended = is_lead and bool(record.stopped_by() or record.age() + spec.start_timeout >= spec.time_limit)
+        raise
+    finally:
+        if spec.notify and ended and spec.container == "worker":
+            _ignore_signals()  # the Job's end must not cut the message off
+            with suppress(Fatal, OSError):
+                if state := record.take_notification():
+                    notify.post(spec, state)
+
+
+def _run(spec: Launch, record: Record) -> Result | None:
     try:
         record.open()
         if result := record.result():
             return result
+        if spec.lead in spec.tasks:
+            record.keep_time()
         place = workspace.prepare(spec, record)
         result = record.result() or Supervisor(spec, record, place, GpuCheck(spec, place)).run()
     except Fatal as fatal:
@@ -71,6 +92,11 @@ def _stop_on_signals() -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):  # PID 1 ignores a signal that it has no handler for
         signal.signal(number, stop)
+
+
+def _ignore_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _stop_when_orphaned() -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from .launch import Launch, mounted
 
 _HISTORY = 20
 _WARNINGS = 20
+_TICK_SECONDS = 30
 
 
 class Fatal(Exception):
@@ -54,10 +57,20 @@ def _now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
+def _tick(state: dict[str, Any], *, going_on: bool) -> None:
+    """A longer gap than a few ticks means that the lead's pod was gone."""
+    now = time.time()
+    passed = now - (state.get("ticked") or now)
+    for total in ("seconds", "used_seconds"):
+        state[total] = round(state.get(total, 0) + (passed if 0 < passed < 3 * _TICK_SECONDS else 0), 1)
+    state["ticked"] = now if going_on else None
+
+
 class Record:
     def __init__(self, spec: Launch) -> None:
         self._spec = spec
         self._lock = spec.private_dir / "record.lock"
+        self._counting = False
 
     @contextmanager
     def _editing(self, *, after_result: bool = False) -> Iterator[dict[str, Any]]:
@@ -89,6 +102,8 @@ class Record:
     def open(self) -> None:
         """The first launcher of a submission starts its clock and its retries."""
         spec = self._spec
+        if layout.FROM_SCRATCH in os.environ:
+            self._set_aside()
         with self._editing() as state:
             if state.get("submission") == spec.submission:
                 return
@@ -98,10 +113,53 @@ class Record:
             state.update(attempts=state.get("attempts", 0), failures=0, restarts=0)
             state.update(created=state.get("created", _now()), started=_now(), submission=spec.submission)
             state.update(workers=spec.workers, trial=spec.trial, settings=spec.settings, warnings=[])
+            state.update(keys=spec.keys, usd_per_hour=spec.usd_per_hour, notified=False)
+            state.update(seconds=state.get("seconds", 0), used_seconds=0, ticked=None)
             origin = mounted(layout.ORIGIN) / layout.ORIGIN_FILE
             for name, value in json.loads(origin.read_bytes()).items():
                 state.setdefault(name, value)
             state.update(history=state.get("history", []), finished=state.get("finished", []), starts={})
+
+    def _set_aside(self) -> None:
+        """Moves what earlier submissions left into a folder within the run's. run.json goes last."""
+        spec = self._spec
+        with locked(self._lock):
+            state = read(spec.run_dir)
+            if state and state.get("submission") != spec.submission:
+                earlier = spec.run_dir / "earlier" / f"{state.get('started', '').replace(':', '')}"
+                earlier.mkdir(parents=True, exist_ok=True)
+                (spec.private_dir / "setup.tar").unlink(missing_ok=True)
+                for name in sorted(set(os.listdir(spec.run_dir)) - {"earlier"}, key="run.json".__eq__):
+                    (spec.run_dir / name).rename(earlier / name)
+
+    def keep_time(self) -> None:
+        """Adds up the time in which the lead's pod runs. So a wait in the queue counts for nothing."""
+
+        def loop() -> None:
+            while True:
+                with suppress(OSError, Fatal), self._editing() as state:
+                    if self._counting:
+                        _tick(state, going_on=True)
+                time.sleep(_TICK_SECONDS)
+
+        self._counting = True
+        threading.Thread(target=loop, daemon=True).start()
+
+    def stopped_by(self) -> str | None:
+        """Who has run `tfeks stop`."""
+        with suppress(OSError, ValueError, KeyError):
+            marker = json.loads((self._spec.private_dir / layout.STOP_FILE).read_bytes())
+            return str(marker["by"]) if marker["submission"] == self._spec.submission else None
+        return None
+
+    def take_notification(self) -> dict[str, Any] | None:
+        """The run's state, for the one launcher that is to report its end."""
+        with self._editing(after_result=True) as state:
+            own = state.get("submission") == self._spec.submission
+            if not own or state["status"] == "running" or state.get("notified"):
+                return None
+            state["notified"] = True
+            return state
 
     def result(self) -> Result | None:
         with locked(self._lock):  # taking the lock makes NFS drop what it has cached
@@ -113,9 +171,10 @@ class Record:
         return Result(True, f"{lead} finished", "") if lead in state.get("finished", []) else None
 
     def age(self) -> float:
-        """Seconds since this submission's first launcher started."""
-        started = datetime.fromisoformat(read(self._spec.run_dir)["started"])
-        return (datetime.now(timezone.utc) - started).total_seconds()
+        """Seconds that this submission has run."""
+        state = read(self._spec.run_dir)
+        _tick(state, going_on=True)
+        return float(state["used_seconds"])
 
     def get(self, field: str) -> Any:
         return read(self._spec.run_dir).get(field)
@@ -138,14 +197,16 @@ class Record:
             most = max(starts.values(), default=0)
             starts[lead] = starts.get(lead, 0) + 1
             state["attempts"] += starts[lead] > most
-            state.update(status="running", reason="", interrupted=False)
+            state.update(status="running", reason="", interrupted=False, notified=False)
             return int(state["attempts"])
 
     def count(self, counter: str, reason: str, output: str) -> int:
         """Adds one to `failures` or `restarts`, and returns the new count."""
         with self._editing() as state:
             state[counter] += 1
-            state["history"] = [*state["history"], {"time": _now(), "event": reason}][-_HISTORY:]
+            number = max((each.get("number", 0) for each in state["history"]), default=0) + 1
+            entry = {"number": number, "time": _now(), "event": reason, "output": output}
+            state["history"] = [*state["history"], entry][-_HISTORY:]
             state["last_output"] = output or state["last_output"]
             return int(state[counter])
 
@@ -158,10 +219,18 @@ class Record:
                 if any(f"worker-{number}" not in state["finished"] for number in range(spec.workers)):
                     return
                 reason = "every worker finished"
+            _tick(state, going_on=False)
             state.update(status="succeeded", reason=reason, interrupted=False, last_output=output)
+
+    def interrupt(self, output: str) -> None:
+        user = self.stopped_by()
+        outside = "stopped from outside: by an eviction, the queue, the Job's deadline or deletion, or Ctrl-C"
+        self.fail(f"{user} ran `tfeks stop`" if user else outside, output, interrupted=True)
 
     def fail(self, reason: str, output: str, *, interrupted: bool = False) -> None:
         """`interrupted` leaves the run open, for a replacement pod to go on with."""
         with self._editing() as state:
+            self._counting = False
+            _tick(state, going_on=False)
             state.update(status="failed", reason=reason, interrupted=interrupted)
             state["last_output"] = output or state.get("last_output", "")

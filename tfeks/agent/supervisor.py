@@ -195,8 +195,7 @@ class Supervisor:
             serves = role(task.name) == "ps" or self._spec.is_replaceable(task.name)
             task.wait(_SERVER_GRACE_SECONDS if serves else _GRACE_SECONDS)
         if self._is_lead:
-            reason = "stopped from outside: by an eviction, the Job's deadline or deletion, or Ctrl-C"
-            self._record.fail(reason, self._lead_output()[1], interrupted=True)
+            self._record.interrupt(self._lead_output()[1])
 
     def _terminate_tasks(self) -> None:
         running = [task for task in self._tasks.values() if task.running]

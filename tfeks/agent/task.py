@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import signal
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..strategies.base import role
+from . import layout
 from .children import Child
 from .launch import Launch
 from .output import Output
@@ -58,6 +60,8 @@ class Task:
         self._fatal_file = spec.scratch_dir / f"{name}.fatal"
         self._fatal_file.unlink(missing_ok=True)
         command, environment = _command_and_environment(spec, name, place)
+        own = {key: value for key, value in environment.items() if os.environ.get(key) != value}
+        (spec.scratch_dir / f"{name}{layout.SHELL_FILE}").write_text(json.dumps([str(place.directory or ""), own]))
         try:
             self._child = Child(command, environment | {"TFEKS_FATAL_FILE": str(self._fatal_file)}, place.directory)
         except OSError as error:

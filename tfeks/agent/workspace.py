@@ -101,7 +101,7 @@ def _once(spec: Launch, record: Record, archive: Path, build: Callable[[], None]
 def _run_setup(spec: Launch, record: Record, place: Workspace) -> None:
     output = Output("setup", spec.run_dir, spec.secret_values)
     child = Child(["sh", "-ec", spec.settings["setup"]], place.environment, place.directory)
-    child.kill_after(max(spec.total_timeout - record.age(), 1))
+    child.kill_after(max(spec.time_limit - record.age(), 1))
     status = child.wait_and_copy(partial(output.copy, heading="training.setup"))
     if status:
         cause = "was killed, for lack of memory or at timeouts.total" if status < 0 else f"exited with status {status}"

@@ -7,6 +7,9 @@ TENSORFLOW_IMAGE = "tensorflow/tensorflow:2.17.0-gpu"
 PYTORCH_IMAGE = "pytorch/pytorch:2.8.0-cuda12.6-cudnn9-runtime"
 TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.17.0"
 TRANSFER_IMAGE = "python:3.12-slim"
+KUEUE = "0.17.0"  # of the chart and the image; tests/go/kueue/go.mod has the same
+KUEUE_CHART = "oci://registry.k8s.io/kueue/charts/kueue"
+KUEUE_IMAGE = "registry.k8s.io/kueue/kueue"
 DEVICE_PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
 
 # EKS supplies their versions.

@@ -3,7 +3,16 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    model_validator,
+)
 
 from . import commands, values
 
@@ -65,9 +74,9 @@ _LOWER = "lower-case letters, digits and hyphens"
 Text = Annotated[str, BeforeValidator(values.text)]
 Secret = Annotated[SecretStr, BeforeValidator(values.text)]
 Flag = Annotated[bool, BeforeValidator(values.boolean)]
-Millicores = Annotated[int, BeforeValidator(values.millicores)]
-Bytes = Annotated[int, BeforeValidator(values.size)]
-Seconds = Annotated[int, BeforeValidator(values.duration)]
+Millicores = Annotated[int, BeforeValidator(values.millicores), PlainSerializer(values.format_millicores)]
+Bytes = Annotated[int, BeforeValidator(values.size), PlainSerializer(values.format_size)]
+Seconds = Annotated[int, BeforeValidator(values.duration), PlainSerializer(values.format_duration)]
 Dollars = Annotated[float, BeforeValidator(values.dollars)]
 Command = Annotated[tuple[str, ...], BeforeValidator(commands.parse)]
 Cidr = Annotated[str, BeforeValidator(values.cidr)]

@@ -44,19 +44,23 @@ def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]
         raise refuse(path.name, f"cannot be read: {error.strerror}.") from None
     if len(content) > limits.FILE_BYTES:
         raise refuse(path.name, f"is larger than {limits.FILE_BYTES >> 10} KiB. Move data into `source`.")
-    reader = _Reader(path.name, content, project_file)
+    return parse(path.name, content, project_file=project_file)
+
+
+def parse(name: str, content: bytes, *, project_file: bool = False) -> tuple[Any, list[Problem]]:
+    reader = _Reader(name, content, project_file)
     try:
         return reader.document(), reader.warnings
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         if "nesting depth" in str(error.problem):  # libyaml may reach its own depth limit before ours
-            raise refuse(f"{path.name}, line {line + 1}", _TOO_DEEP) from None
+            raise refuse(f"{name}, line {line + 1}", _TOO_DEEP) from None
         nearby = b"\n".join(content.splitlines()[max(line - 1, 0) : line + 1])
         fixes = (fix for sign, fix in _SYNTAX_FIXES.items() if sign.encode() in nearby)
         fix = next(fixes, "Check the indentation, colons and quotes there.")
-        raise refuse(f"{path.name}, line {line + 1}", f"is not valid YAML: {error.problem}. {fix}") from None
+        raise refuse(f"{name}, line {line + 1}", f"is not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError as error:
-        raise refuse(path.name, f"is not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
+        raise refuse(name, f"is not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
 
 
 class _Reader:

@@ -4,10 +4,10 @@ import copy
 import difflib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -21,7 +21,10 @@ from .models import Config, RunSpec, Settings
 from .platform import PlatformInfo
 from .problems import ConfigError, Problem, refuse, show, unknown_key
 from .run import Training
-from .warnings import find_warnings
+from .warnings import platform_warnings, run_warnings
+
+if TYPE_CHECKING:
+    from .overrides import Overrides
 
 NAMESPACE = "tfeks:"
 REGION = "aws:region"
@@ -33,15 +36,19 @@ _EXPECTED = {
 }
 
 
-def load(directory: Path, stack: str | None = None, *, need_region: bool = True) -> Config:
+def load(
+    directory: Path, stack: str | None = None, *, need_region: bool = True, overrides: "Overrides | None" = None
+) -> Config:
     """Reads a stack's files as Pulumi would, without Pulumi."""
     from . import stackfile  # the Pulumi program has no use for a YAML parser
 
     found = stackfile.read(directory, stack)
+    notes = [*found.warnings, *(overrides.warnings if overrides else ())]
     try:
-        config = from_pulumi(
-            found.values, found.root, need_region=need_region and not found.partial, project=found.project
-        )
+        raw = _sections(found.values, found.project, notes)
+        raw |= {"training": overrides.over(raw.get("training"))} if overrides else {}
+        needed, name = need_region and not found.partial, f"{found.project}/{found.stack}"
+        config = parse(raw, found.root, found.values.get(REGION), need_region=needed, stack=name)
     except ConfigError as error:
         unseen = {problem.path for problem in found.problems}
         raise ConfigError(*found.problems, *(p for p in error.problems if p.path not in unseen)) from None
@@ -52,7 +59,7 @@ def load(directory: Path, stack: str | None = None, *, need_region: bool = True)
         for name in config.training.secret_env
         if name not in found.encrypted
     ]
-    warnings = (*found.warnings, *config.warnings, *exposed)
+    warnings = (*notes, *config.warnings, *exposed)
     return replace(config, warnings=warnings, encrypted=frozenset(found.encrypted), partial=found.partial)
 
 
@@ -66,13 +73,60 @@ def load_settings(directory: Path, stack: str | None = None) -> Config:
     settings, problems = _settings(raw)
     if blocking := [p for p in (*found.problems, *problems) if p.path.startswith(("cluster", "storage"))]:
         raise ConfigError(*blocking)
-    return Config(found.root, settings.platform(None), RunSpec(settings.training, settings.platform_info()))
+    return Config(
+        found.root,
+        settings.platform(None),
+        RunSpec(settings.training, settings.platform_info(f"{found.project}/{found.stack}")),
+    )
 
 
-def from_pulumi(values: Mapping[str, Any], root: Path, *, need_region: bool = True, project: str = "tfeks") -> Config:
+def load_run(
+    directory: Path, stack: str | None, overrides: "Overrides", platform: PlatformInfo
+) -> tuple[RunSpec, list[Problem]]:
+    """A run for a deployed platform, and its warnings. Outside a project, `overrides` is all that there is."""
+    from . import stackfile
+
+    notes, root, training = list(overrides.warnings), directory, None
+    if stackfile.project_file(directory):
+        found = stackfile.read(directory, stack)
+        if found.problems:
+            raise ConfigError(*found.problems)
+        notes += found.warnings
+        root, training = found.root, _sections(found.values, found.project, notes).get("training")
+    raw = {"training": overrides.over(training)}
+    run = _checked_run(raw, lambda training, problems: _run(training, platform, root, problems))
+    return run, [*notes, *run_warnings(run, raw)]
+
+
+def stored_run(keys: dict[str, Any], settings: dict[str, Any], archive: bytes, platform: PlatformInfo) -> RunSpec:
+    """A run as run.json describes it, checked for the platform as that is now."""
+    code = source.Code(settings["code"], settings["code"], frozenset(), archive) if settings["code"] else None
+    needed = tuple(settings["requirements"]), tuple(settings.get("constraints", ()))
+    return _checked_run({"training": keys}, lambda training, _: RunSpec(training, platform, code, *needed))
+
+
+def _checked_run(raw: dict[str, Any], make: Callable[[Training, list[Problem]], RunSpec]) -> RunSpec:
+    tree.check_plain(raw)
+    settings, problems = _settings(raw)
+    broken = [problem.path for problem in problems]
+    run = make(settings.training, problems)
+    if problems := [*problems, *run_checks.checks.problems(run, broken), *fit.checks.problems(run, broken)]:
+        raise ConfigError(*problems)
+    return run
+
+
+def from_pulumi(
+    values: Mapping[str, Any], root: Path, *, need_region: bool = True, project: str = "tfeks", stack: str = "dev"
+) -> Config:
     """`values` has Pulumi's full keys, such as `tfeks:training`. Maps may come as JSON text."""
     warnings: list[Problem] = []
-    config = parse(_sections(values, project, warnings), root, values.get(REGION), need_region=need_region)
+    config = parse(
+        _sections(values, project, warnings),
+        root,
+        values.get(REGION),
+        need_region=need_region,
+        stack=f"{project}/{stack}",
+    )
     return replace(config, warnings=(*warnings, *config.warnings))
 
 
@@ -122,8 +176,10 @@ def _misspelt(namespace: str) -> bool:
     return difflib.SequenceMatcher(None, namespace.lower(), "tfeks").ratio() >= 0.8
 
 
-def parse(raw: dict[str, Any], root: Path, region: object = None, *, need_region: bool = True) -> Config:
-    """`raw` has the keys `cluster`, `training` and so on. Paths are relative to `root`."""
+def parse(
+    raw: dict[str, Any], root: Path, region: object = None, *, need_region: bool = True, stack: str = "tfeks/dev"
+) -> Config:
+    """`raw` has the keys `cluster`, `training` and so on. Paths are relative to `root`. `stack` is PROJECT/STACK."""
     tree.check_plain(raw)
     settings, problems = _settings(raw)
     broken = [problem.path for problem in problems]
@@ -137,13 +193,13 @@ def parse(raw: dict[str, Any], root: Path, region: object = None, *, need_region
     elif need_region and not settings.cluster.existing and not any("existing" in path for path in broken):
         problems.append(Problem(REGION, "is not set. Run `pulumi config set aws:region us-west-2`."))
 
-    run = _run(settings.training, settings.platform_info(), root, problems)
+    run = _run(settings.training, settings.platform_info(stack), root, problems)
     config = Config(root, settings.platform(checked_region), run)
     problems += platform_checks.checks.problems(config, broken)
     problems += [*run_checks.checks.problems(run, broken), *fit.checks.problems(run, broken)]
     if problems:
         raise ConfigError(*problems)
-    return replace(config, warnings=tuple(find_warnings(config, raw)))
+    return replace(config, warnings=(*platform_warnings(config), *run_warnings(run, raw)))
 
 
 def _run(training: Training, platform: PlatformInfo, root: Path, problems: list[Problem]) -> RunSpec:
@@ -208,7 +264,7 @@ def _problem(detail: ErrorDetails) -> Problem:
         return Problem(path if len(keys) > 1 else NAMESPACE + path, unknown_key(str(keys[-1]), known))
     if detail["type"] == "missing":
         return Problem(path, "is required. Add it.")
-    return Problem(path, _word(detail, secret=len(keys) == 1 or "secretEnv" in keys))
+    return Problem(path, _word(detail, secret=len(keys) == 1 or "secretEnv" in keys or "notify" in keys))
 
 
 def _word(detail: ErrorDetails, *, secret: bool = False) -> str:

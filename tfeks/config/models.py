@@ -1,12 +1,13 @@
 """A stack's configuration: a platform, and the run that Pulumi declares on it."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from .fields import Section, key
 from .placement import Placement, place
-from .platform import Ci, Cluster, HelperPods, PlatformInfo, PlatformSpec, Storage, Tensorboard
+from .platform import Ci, Cluster, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
 from .problems import Problem
 from .run import Training
 from .source import Code
@@ -18,14 +19,17 @@ class Settings(Section):
     cluster: Cluster = key({}, "")
     storage: Storage = key({}, "")
     training: Training = key({}, "")
+    queue: Queue = key({}, "")
     tensorboard: Tensorboard = key({}, "")
     ci: Ci = key({}, "")
 
     def platform(self, region: str | None) -> PlatformSpec:
-        return PlatformSpec(region, self.cluster, self.storage, self.tensorboard, self.ci)
+        return PlatformSpec(region, self.cluster, self.storage, self.tensorboard, self.ci, self.queue)
 
-    def platform_info(self) -> PlatformInfo:
-        cluster, storage, training = self.cluster, self.storage, self.training
+    def platform_info(self, stack: str) -> PlatformInfo:
+        cluster, storage, training, queue = self.cluster, self.storage, self.training, self.queue
+        suffix = f"-{hashlib.sha256(stack.encode()).hexdigest()[:6]}" if storage.claim_name else ""
+        queued = bool(queue.name or not cluster.existing) if queue.enabled is None else queue.enabled
         helpers = HelperPods.model_construct(
             image=training.image if cluster.existing else None,
             image_pull_secrets=training.image_pull_secrets,
@@ -33,7 +37,9 @@ class Settings(Section):
             tolerations=tuple(training.plain_tolerations),
         )
         return PlatformInfo.model_construct(
+            stack=stack,
             namespace=cluster.namespace,
+            suffix=suffix,
             claim=storage.claim_name or "training-data",
             single_node=storage.access_mode == "ReadWriteOnce",
             datasets=storage.datasets,
@@ -41,6 +47,11 @@ class Settings(Section):
             gpu_nodes=cluster.gpu_nodes,
             system_nodes=cluster.system_nodes,
             helpers=helpers,
+            version=cluster.version,
+            secrets=tuple(sorted(training.secret_env)),
+            queue=(queue.name or f"tfeks{suffix}") if queued else None,
+            owns_queue=not queue.name,
+            quota=queue.quota,
         )
 
 

@@ -24,7 +24,8 @@ class Placement:
     pods_per_node: int | None  # of the GPU group
     nodes: int | None  # of the GPU group, at once, for all trials
     usd_per_node_hour: float | None  # the dearest of the group's types, on demand
-    queued: bool  # single-pod trials, which may wait for each other
+    waits_for_nodes: bool  # single-pod trials with no queue, which the scheduler starts as nodes become free
+    rounds: int  # of trials that run at once, in a queue
     budget_seconds: int | None
     deadline_seconds: int  # the Jobs' activeDeadlineSeconds
 
@@ -47,8 +48,39 @@ def pods_per_node(training: Training, instance: Instance, millicores: int = 0, m
     return max(min(bounds), 0)
 
 
+def pods_in_quota(training: Training, platform: PlatformInfo) -> dict[str, int]:
+    """How many pods each key of `queue.quota` that is set allows."""
+    asked = dict(zip(("cpu", "memory", "gpus"), (*pod_requests(training), training.worker.gpus), strict=True))
+    limited = {name: limit for name, limit in platform.quota if limit is not None and platform.queue}
+    return {name: limit // asked[name] for name, limit in limited.items() if asked[name]}
+
+
+def quotas(platform: PlatformInfo) -> dict[str, dict[str, int]]:
+    """The queue's `gpus`, `cpu` and `memory` for each node group. What is missing has no limit."""
+
+    def held(names: tuple[str, ...], nodes: int, millicores: int = 0, mib: int = 0) -> dict[str, int]:
+        shapes = [instances()[name] for name in names if name in instances()]
+        if not shapes:
+            return {}
+        return {
+            "gpus": nodes * min(shape.gpus for shape in shapes),
+            "cpu": nodes * max(min(shape.free_millicores for shape in shapes) - millicores, 0),
+            "memory": nodes * max(min(shape.free_mib for shape in shapes) - mib, 0) * 2**20,
+        }
+
+    given = {name: limit for name, limit in platform.quota if limit is not None}
+    if platform.existing:
+        return {"existing": given}
+    gpu, system = platform.gpu_nodes, platform.system_nodes
+    return {
+        "gpu": held(gpu.instance_types, gpu.max_size) | given,
+        "system": held((system.instance_type,), system.count, _ADDON_MILLICORES, _ADDON_MIB),
+    }
+
+
 def place(training: Training, platform: PlatformInfo) -> Placement:
-    queued = bool(training.sweep) and training.worker.replicas == 1
+    workers, rounds = training.worker.replicas, 1
+    waits_for_nodes = bool(training.sweep) and workers == 1 and not platform.queue
     group = _group(platform, training)
     shapes = [instances().get(name) for name in platform.gpu_nodes.instance_types]
     per_node = min((pods_per_node(training, shape) for shape in shapes if shape), default=None)
@@ -57,21 +89,23 @@ def place(training: Training, platform: PlatformInfo) -> Placement:
         prices = [shape.usd_per_hour for shape in shapes if shape and shape.usd_per_hour]
         price = max(prices) if len(prices) == len(shapes) else None
         if per_node:
-            pods = training.trials * training.worker.replicas
-            nodes = min(math.ceil(pods / per_node), platform.gpu_nodes.max_size)
+            held = min([per_node * platform.gpu_nodes.max_size, *pods_in_quota(training, platform).values()])
+            at_once = max(min(training.trials, held // workers), 1) if platform.queue else training.trials
+            nodes = min(math.ceil(at_once * workers / per_node), platform.gpu_nodes.max_size)
+            rounds = math.ceil(training.trials / at_once) if platform.queue and training.trials else 1
     elif group == "system":
         nodes = 0
 
     deadline = training.timeouts.total
-    if queued:
+    if waits_for_nodes:
         # Pending time counts against a Job's deadline, so it allows for the longest possible queue.
         # The actual queue would change every Job when a value is added. Each pod has its own deadline.
         deadline = min((deadline + training.timeouts.start) * limits.TRIALS, 2**31 - 1)
     budget = None
     if training.budget_usd and price and nodes:
-        budget = math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS
+        budget = (math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS) // rounds
         deadline = min(deadline, budget)
-    return Placement(group, per_node, nodes, price, queued, budget, deadline)
+    return Placement(group, per_node, nodes, price, waits_for_nodes, rounds, budget, deadline)
 
 
 def _group(platform: PlatformInfo, training: Training) -> str:
@@ -82,5 +116,5 @@ def _group(platform: PlatformInfo, training: Training) -> str:
         return "gpu"
     # CPU-only pods stay off GPU nodes when the nodes that bill anyway can hold a whole run.
     room = platform.system_nodes.count * pods_per_node(training, system, _ADDON_MILLICORES, _ADDON_MIB)
-    needed = training.worker.replicas * (training.trials if training.worker.replicas > 1 else 1)
+    needed = training.worker.replicas * (training.trials if training.worker.replicas > 1 and not platform.queue else 1)
     return "system" if room >= needed else "gpu"

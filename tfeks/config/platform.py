@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from ..catalog import versions
 from . import fields as f
@@ -52,6 +52,9 @@ class Cluster(Section):
     admins: Annotated[tuple[f.Principal, ...], f.OneOrMore] = key(
         [], "ARNs of more IAM roles and users with cluster admin."
     )
+    members: Annotated[tuple[f.Text, ...], f.OneOrMore] = key(
+        [], "ARNs of IAM roles and users who may submit, watch, fetch and stop runs. Existing cluster: user names."
+    )
     api_access_cidrs: Annotated[tuple[f.Cidr, ...], f.OneOrMore, Field(min_length=1, max_length=40)] | None = key(
         None, "IPv4 ranges that may reach the API endpoint. Unset: any."
     )
@@ -73,6 +76,18 @@ class Storage(Section):
     )
     claim_name: f.ObjectName | None = key(None, "Existing cluster: use this claim, and its namespace as it is.")
     datasets: dict[f.DatasetName, f.S3Prefix] = key({}, "`NAME: s3://bucket/prefix`, read-only at `/datasets/NAME`.")
+
+
+class Quota(Section):
+    gpus: Annotated[int, between(0, 10**6)] | None = key(None, "Unset: what the GPU group holds, or no limit.")
+    cpu: f.Millicores | None = key(None, "Of the pods' requests. Unset: likewise.")
+    memory: f.Bytes | None = key(None, "Of the pods' requests. Unset: likewise.")
+
+
+class Queue(Section):
+    enabled: f.Flag | None = key(None, "Queue runs in Kueue. Unset: on, but off on an existing cluster without `name`.")
+    name: f.Label | None = key(None, "Use this LocalQueue of the namespace, and make none.")
+    quota: Quota = key({}, "")
 
 
 class Ingress(Section):
@@ -102,6 +117,7 @@ class PlatformSpec:
     storage: Storage
     tensorboard: Tensorboard
     ci: Ci
+    queue: Queue
 
 
 class HelperPods(Section):
@@ -116,7 +132,11 @@ class HelperPods(Section):
 class PlatformInfo(Section):
     """What a run needs to know of its cluster. It holds nothing secret."""
 
+    model_config = ConfigDict(extra="ignore")  # a later tfeks may have written it
+
+    stack: str  # as PROJECT/STACK
     namespace: str
+    suffix: str = ""  # of object names, in a namespace that other stacks may share
     claim: str
     single_node: bool  # the claim is ReadWriteOnce
     datasets: dict[str, str]
@@ -124,3 +144,8 @@ class PlatformInfo(Section):
     gpu_nodes: GpuNodes
     system_nodes: SystemNodes
     helpers: HelperPods
+    version: str
+    secrets: tuple[str, ...]  # their names
+    queue: str | None  # the LocalQueue
+    owns_queue: bool
+    quota: Quota

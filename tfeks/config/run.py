@@ -93,7 +93,7 @@ class Timeouts(Section):
 
 
 class Training(Section):
-    enabled: f.Flag = key(True, "`false`: the cluster and the volume only.")
+    enabled: f.Flag = key(True, "`false`: Pulumi declares no run. `tfeks run` and `submit` still do.")
     name: f.RunName = key("digits", "The first part of the run id.")
     strategy: Annotated[str, one_of(*STRATEGIES)] = key("parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`.")
     given_image: f.Image | None = Field(
@@ -132,6 +132,10 @@ class Training(Section):
         "Lead", "`AllWorkers`: a worker that does not exit 0 after the lead is a failure, and not only a warning."
     )
     timeouts: Timeouts = key({}, "")
+    priority: Annotated[str, one_of("low", "normal", "high")] = key(
+        "normal", "`low`, `normal` or `high`: the place in the queue. No run is stopped for another."
+    )
+    notify: f.EnvName | None = key(None, "Name of a `secretEnv` entry with a webhook's URL, for a message at the end.")
     wait: f.Flag = key(False, "`pulumi up` waits for the run, and fails if it fails.")
     resume_from: f.RunId | None = key(None, "Start from a copy of that run's checkpoints.")
     sweep: dict[f.Text, Annotated[tuple[f.Hyperparameter, ...], Field(min_length=1)]] = key(

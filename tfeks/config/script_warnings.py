@@ -7,16 +7,16 @@ from typing import Any
 from ..agent.variables import shell_text_index
 from ..strategies import TaskContext
 from . import values
-from .models import Config
+from .models import RunSpec
 from .problems import Problem, show
 from .tree import leaves
 
 
-def warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
+def warnings(run: RunSpec, raw: dict[str, Any]) -> Iterator[Problem]:
     yield from _respelt_numbers(raw)
-    if config.training.enabled:
+    if run.training.enabled:
         for check in (_not_distributed, _booleans, _pipes, _environment, _left_out_packages):
-            yield from check(config)
+            yield from check(run)
 
 
 def _respelt_numbers(raw: dict[str, Any]) -> Iterator[Problem]:
@@ -27,14 +27,14 @@ def _respelt_numbers(raw: dict[str, Any]) -> Iterator[Problem]:
                 yield Problem(path, f"{show(value)} becomes the number {number}. To keep it as text, add a letter.")
 
 
-def _not_distributed(config: Config) -> Iterator[Problem]:
-    training = config.training
+def _not_distributed(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
     sign = training.rules.distributed_pattern
     if training.servers and training.success_policy == "AllWorkers":
         yield Problem("training.successPolicy", "AllWorkers, but workers that serve a chief never exit. Use Lead.")
-    if not sign or not config.code or len(training.tasks) == 1:
+    if not sign or not run.code or len(training.tasks) == 1:
         return
-    text = config.code.python_text
+    text = run.code.python_text
     if re.search(r"\b(keras|tensorflow|torch)\b", text) and not re.search(sign, text):
         fix = "Use `strategy: independent` with one worker, or distribute the script."
         if "keras" in text and ".fit(" in text:
@@ -47,8 +47,8 @@ def _not_distributed(config: Config) -> Iterator[Problem]:
         )
 
 
-def _booleans(config: Config) -> Iterator[Problem]:
-    training = config.training
+def _booleans(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
     options = {name: [value] for name, value in training.hyperparameters.items()} | training.sweep
     for name, candidates in options.items():
         key = f"training.{'sweep' if name in training.sweep else 'hyperparameters'}.{name}"
@@ -60,12 +60,12 @@ def _booleans(config: Config) -> Iterator[Problem]:
             )
         on_by_default = rf"--{re.escape(name)}['\"][^)]*(default\s*=\s*True|store_false)"
         omitted = training.hyperparameter_flags == "argparse" and any(value is False for value in candidates)
-        if omitted and config.code and re.search(on_by_default, config.code.python_text):
+        if omitted and run.code and re.search(on_by_default, run.code.python_text):
             yield Problem(key, f"false leaves --{name} out, which the script takes as true. Use its negative flag.")
 
 
-def _pipes(config: Config) -> Iterator[Problem]:
-    training = config.training
+def _pipes(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
     scripts = [command[at] for command in training.role_commands.values() if (at := shell_text_index(command))]
     if any(re.search(r"(python|torchrun)[^\n;]*[^|]\|(?!\|)", text) and "pipefail" not in text for text in scripts):
         yield Problem(
@@ -75,8 +75,8 @@ def _pipes(config: Config) -> Iterator[Problem]:
         )
 
 
-def _environment(config: Config) -> Iterator[Problem]:
-    training = config.training
+def _environment(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
     lead = TaskContext(training.tasks[0], dict.fromkeys(training.tasks, ("", 0)), 0, dict.fromkeys(training.env, "own"))
     replaced = {name for name, value in training.rules.variables(lead).items() if value != "own"}
     for name in (*training.env, *training.secret_env):
@@ -87,8 +87,8 @@ def _environment(config: Config) -> Iterator[Problem]:
             yield Problem(key, f"keeps ${name} as text. To extend the variable, export it in a `shell: true` command.")
 
 
-def _left_out_packages(config: Config) -> Iterator[Problem]:
-    for package, rule in config.code.ignored_packages if config.code else ():
+def _left_out_packages(run: RunSpec) -> Iterator[Problem]:
+    for package, rule in run.code.ignored_packages if run.code else ():
         yield Problem(
             "training.source",
             f"the Python package {package} is left out by the rule {rule}. To ship it, put `!{package}/` in a "

@@ -30,6 +30,7 @@ class StackValues:
 
     root: Path
     project: str
+    stack: str
     values: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -37,12 +38,17 @@ class StackValues:
     partial: bool = False  # Pulumi ESC may add more values
 
 
+def project_file(directory: Path) -> Path | None:
+    start = Path(os.path.abspath(directory))
+    candidates = (folder / f"Pulumi{end}" for folder in (start, *start.parents) for end in _EXTENSIONS)
+    return next((path for path in candidates if path.is_file()), None)
+
+
 def locate(directory: Path, stack: str | None) -> Stack:
     start = Path(os.path.abspath(directory))
     if not start.is_dir():
         raise refuse(str(directory), "is not a folder.")
-    candidates = (folder / f"Pulumi{end}" for folder in (start, *start.parents) for end in _EXTENSIONS)
-    file = next((path for path in candidates if path.is_file()), None)
+    file = project_file(start)
     if file is None:
         raise refuse("Pulumi.yaml", f"not found in {start} or above. Use -C DIR, or start with `tfeks init`.")
     project, warnings = goyaml.read(file, project_file=True)
@@ -84,7 +90,7 @@ def read(directory: Path, stack: str | None) -> StackValues:
         raise refuse(name, f"not found in {located.file.parent} (stack files there: {others}). Use -s STACK.")
     document, warnings = goyaml.read(located.file)
     document = _map(document, name)
-    found = StackValues(located.root, project, warnings=located.warnings + warnings)
+    found = StackValues(located.root, project, located.name.split("/")[-1], warnings=located.warnings + warnings)
     for key in document:
         if key not in _STACK_KEYS:
             match = nearest(key, _STACK_KEYS)

@@ -93,6 +93,8 @@ def size(value: object) -> int:
     if not match:
         raise ValueError("is not a size. Write it like 512Mi or 8Gi.")
     number, unit = match.groups()
+    if not unit and number.isdecimal() and int(number) >= 2**20:  # as `format_size` writes an odd amount
+        return int(number)
     if unit not in _BYTES:
         meant = unit[:1].upper() + "i"
         fault = {"": "has no unit", "m": "means thousandths of a byte"}.get(unit, "has an unknown unit")

@@ -7,18 +7,20 @@ from typing import Any
 from ..catalog import versions
 from ..catalog.instances import instances
 from . import script_warnings
-from .models import Config
+from .models import Config, RunSpec
 from .problems import Problem, nearest
 
 _BLACKWELL = ("B200", "RTX PRO Server 6000")
 
 
-def find_warnings(config: Config, raw: dict[str, Any]) -> Iterator[Problem]:
-    if not config.cluster.existing:
-        yield from _cluster(config)
-    if config.training.enabled:
-        yield from _training(config)
-    yield from script_warnings.warnings(config, raw)
+def platform_warnings(config: Config) -> Iterator[Problem]:
+    return iter(()) if config.cluster.existing else _cluster(config)
+
+
+def run_warnings(run: RunSpec, raw: dict[str, Any]) -> Iterator[Problem]:
+    if run.training.enabled:
+        yield from _training(run)
+    yield from script_warnings.warnings(run, raw)
 
 
 def _cluster(config: Config) -> Iterator[Problem]:
@@ -44,11 +46,11 @@ def _cluster(config: Config) -> Iterator[Problem]:
         yield Problem("training.nodeSelector", "the stack's nodes must have these labels, or no pod starts.")
 
 
-def _training(config: Config) -> Iterator[Problem]:
-    training = config.training
+def _training(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
     gpus, command = training.worker.gpus, training.worker.command or training.command
-    on_gpu_group = config.run.placement.group == "gpu"
-    shape = instances().get(config.cluster.gpu_nodes.instance_type) if on_gpu_group else None
+    on_gpu_group = run.placement.group == "gpu"
+    shape = instances().get(run.platform.gpu_nodes.instance_type) if on_gpu_group else None
     if shape and shape.gpus and not gpus:
         yield Problem(
             "training.worker.gpus",
@@ -71,12 +73,16 @@ def _training(config: Config) -> Iterator[Problem]:
         and not re.search(r"torchrun|torch\.distributed", str(command))
     ):
         yield Problem("training.command", f"starts one process for {gpus} GPUs. Use [torchrun, train.py].")
-    if training.budget_usd and training.wait and training.trials > 4:  # Pulumi's default on one core
+    if (
+        training.budget_usd and training.wait and training.trials > 4 and not run.platform.queue
+    ):  # Pulumi's default on one core
         yield Problem(
             "training.budgetUsd",
             "with wait, Pulumi holds back Jobs beyond its --parallel limit, and their deadlines start late. "
             f"To keep the cap, run `pulumi up --parallel {training.trials}`, or use `tfeks wait` instead.",
         )
+    if training.priority != "normal" and not run.platform.queue:
+        yield Problem("training.priority", "has no effect without a queue. Set queue.enabled.")
     script = command[1] if len(command) > 1 and re.fullmatch(r"python[\d.]*|torchrun", command[0]) else ""
-    if config.code and re.fullmatch(r"[\w/-]+\.py", script) and script[0] != "/" and script not in config.code.paths:
+    if run.code and re.fullmatch(r"[\w/-]+\.py", script) and script[0] != "/" and script not in run.code.paths:
         yield Problem("training.command", f"{script} is not among the files that training.source ships.")

@@ -11,18 +11,20 @@ from . import volumes
 from .common import (
     GPU_TOLERATION,
     GROUP_LABEL,
+    RBAC,
     SKIP_AWAIT,
     USER,
     Manifest,
     annotated,
+    grant,
     manifest,
     restricted_container,
+    rule,
 )
 
 NAMESPACE = "kube-system"
 AUTOSCALER = "cluster-autoscaler"
 PREVIEW_GROUP = "tfeks-preview"
-_RBAC = "rbac.authorization.k8s.io"
 
 
 def accelerator(platform: PlatformSpec) -> str | None:
@@ -90,42 +92,42 @@ def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
 def autoscaler_access() -> list[Manifest]:
     read = "get list watch"
     everywhere = [
-        _rule("", "namespaces nodes pods podtemplates services replicationcontrollers", read),
-        _rule("", "configmaps persistentvolumes persistentvolumeclaims", read),
-        _rule("apps", "daemonsets deployments replicasets statefulsets", read),
-        _rule("batch", "jobs cronjobs", read),
-        _rule("policy", "poddisruptionbudgets", read),
-        _rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", read),
-        _rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", read),
-        _rule("autoscaling.x-k8s.io", "capacitybuffers capacityquotas provisioningrequests", read),
-        _rule("", "nodes pods/status", "update"),
-        _rule("", "pods/eviction", "create"),
-        _rule("", "events", "create patch"),
+        rule("", "namespaces nodes pods podtemplates services replicationcontrollers", read),
+        rule("", "configmaps persistentvolumes persistentvolumeclaims", read),
+        rule("apps", "daemonsets deployments replicasets statefulsets", read),
+        rule("batch", "jobs cronjobs", read),
+        rule("policy", "poddisruptionbudgets", read),
+        rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", read),
+        rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", read),
+        rule("autoscaling.x-k8s.io", "capacitybuffers capacityquotas provisioningrequests", read),
+        rule("", "nodes pods/status", "update"),
+        rule("", "pods/eviction", "create"),
+        rule("", "events", "create patch"),
     ]
     at_home = [
-        _rule("", "configmaps", "create"),
-        _rule("", "configmaps", "update delete") | {"resourceNames": [f"{AUTOSCALER}-status"]},
-        _rule("coordination.k8s.io", "leases", "create"),
-        _rule("coordination.k8s.io", "leases", "get update") | {"resourceNames": [AUTOSCALER]},
+        rule("", "configmaps", "create"),
+        rule("", "configmaps", "update delete") | {"resourceNames": [f"{AUTOSCALER}-status"]},
+        rule("coordination.k8s.io", "leases", "create"),
+        rule("coordination.k8s.io", "leases", "get update") | {"resourceNames": [AUTOSCALER]},
     ]
     account = {"kind": "ServiceAccount", "name": AUTOSCALER, "namespace": NAMESPACE}
     return [
         manifest("v1", "ServiceAccount", AUTOSCALER, NAMESPACE),
-        *_grant(AUTOSCALER, None, everywhere, account),
-        *_grant(AUTOSCALER, NAMESPACE, at_home, account),
+        *grant(AUTOSCALER, None, everywhere, account),
+        *grant(AUTOSCALER, NAMESPACE, at_home, account),
     ]
 
 
 def preview_access() -> list[Manifest]:
     """Narrower than EKS's view policy: no pod logs, Secrets or ConfigMaps."""
     rules = [
-        _rule("", "namespaces serviceaccounts services resourcequotas limitranges", "get"),
-        _rule("", "persistentvolumes persistentvolumeclaims", "get"),
-        _rule("apps", "daemonsets deployments", "get"),
-        _rule("batch", "jobs", "get"),
-        _rule("networking.k8s.io", "ingresses networkpolicies", "get"),
+        rule("", "namespaces serviceaccounts services resourcequotas limitranges", "get"),
+        rule("", "persistentvolumes persistentvolumeclaims", "get"),
+        rule("apps", "daemonsets deployments", "get"),
+        rule("batch", "jobs", "get list"),
+        rule("networking.k8s.io", "ingresses networkpolicies", "get"),
     ]
-    return _grant(PREVIEW_GROUP, None, rules, {"apiGroup": _RBAC, "kind": "Group", "name": PREVIEW_GROUP})
+    return grant(PREVIEW_GROUP, None, rules, {"apiGroup": RBAC, "kind": "Group", "name": PREVIEW_GROUP})
 
 
 def persistent_volumes(config: Config, efs_handle: object, bucket_regions: Mapping[str, str]) -> dict[str, Manifest]:
@@ -171,16 +173,3 @@ def _volume(claim: Manifest, sources: dict[str, Manifest]) -> Manifest:
 def _template(name: str, pod: Manifest) -> Manifest:
     labels = {"app.kubernetes.io/name": name}
     return {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": dict(labels)}, "spec": pod}}
-
-
-def _rule(group: str, resources: str, verbs: str) -> Manifest:
-    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
-
-
-def _grant(name: str, namespace: str | None, rules: list[Manifest], subject: Manifest) -> list[Manifest]:
-    kind = "Role" if namespace else "ClusterRole"
-    role = {"apiGroup": _RBAC, "kind": kind, "name": name}
-    return [
-        manifest(f"{_RBAC}/v1", kind, name, namespace, rules=rules),
-        manifest(f"{_RBAC}/v1", f"{kind}Binding", name, namespace, roleRef=role, subjects=[subject]),
-    ]

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from ..agent import layout
 from ..config import Config, RunSpec
-from . import files, job, volumes
+from . import files, job, team, volumes
 from .common import Manifest
 from .identity import Run, runs
 from .namespace import namespace_objects
+from .queue import queue_objects
 from .tensorboard import tensorboard_objects
 
 
@@ -34,17 +35,23 @@ class Workload:
     generation: list[Manifest]
     runs: list[RunObjects]
     tensorboard: list[Manifest]
+    queue: list[Manifest]
+    team: list[Manifest]
+    submitted_runs: Manifest
 
     @property
     def objects(self) -> list[Manifest]:
         """In an order in which they can be applied."""
         per_run = [item for run in self.runs for item in (*run.supporting, run.job)]
-        return [*self.namespace, *self.claims, *self.files, *self.generation, *per_run, *self.tensorboard]
+        platform = [*self.namespace, *self.claims, *self.queue, *self.team, self.submitted_runs]
+        return [*platform, *self.files, *self.generation, *per_run, *self.tensorboard]
 
 
-def run_objects(spec: RunSpec) -> tuple[list[Manifest], list[RunObjects]]:
-    """The files that the runs share, and each run's own objects. The platform's must exist."""
-    launcher, code = files.launcher(spec), files.code(spec)
+def run_objects(spec: RunSpec, only: Run | None = None) -> tuple[list[Manifest], list[RunObjects]]:
+    """The files that the runs share, and each run's own objects. With `only`, just that run, which shares nothing."""
+    chosen = [only] if only else runs(spec)
+    only = only or (chosen[0] if chosen and not spec.training.sweep else None)
+    launcher, code = files.launcher(spec, only), files.code(spec, only)
 
     def objects(run: Run) -> RunObjects:
         settings, origin = [files.hyperparameters(spec, run), files.launch(spec, run)], files.origin(spec, run)
@@ -52,12 +59,12 @@ def run_objects(spec: RunSpec) -> tuple[list[Manifest], list[RunObjects]]:
         network = job.service(spec, run), job.network_policy(spec, run)
         return RunObjects(run, settings[0], settings[1], origin, *network, job.job(spec, run, folders))
 
-    return [launcher, *code] if spec.training.enabled else [], [objects(run) for run in runs(spec)]
+    return [launcher, *code] if spec.training.enabled else [], [objects(run) for run in chosen]
 
 
 def build(config: Config) -> Workload:
     shared, each = run_objects(config.run)
     generation = [files.generation(config.run)] if each else []
-    return Workload(
-        namespace_objects(config), volumes.claims(config), shared, generation, each, tensorboard_objects(config)
-    )
+    access = [team.platform_info(config.run.platform), *team.member_access(config)]
+    added = tensorboard_objects(config), queue_objects(config), access, team.submitted_runs(config.run.platform)
+    return Workload(namespace_objects(config), volumes.claims(config), shared, generation, each, *added)

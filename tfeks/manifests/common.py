@@ -9,6 +9,9 @@ RUN_LABEL = "tfeks.io/run"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "tfeks"}
 SERVICE_ACCOUNT = "training"
+RBAC = "rbac.authorization.k8s.io"
+# Annotations of a Job: who submitted it, that `submit` has not finished making it, and who stopped it.
+OWNER, DRAFT, STOPPED = "tfeks.io/owner", "tfeks.io/draft", "tfeks.io/stopped"
 USER = 1000  # uid and gid of every pod, and so of every file on the volume
 
 GPU = "nvidia.com/gpu"
@@ -68,6 +71,19 @@ def restricted_container() -> Manifest:
 
 def mount(name: str, path: str, *, read_only: bool = False) -> Manifest:
     return {"name": name, "mountPath": path, **({"readOnly": True} if read_only else {})}
+
+
+def rule(group: str, resources: str, verbs: str) -> Manifest:
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+
+
+def grant(name: str, namespace: str | None, rules: list[Manifest], *subjects: Manifest) -> list[Manifest]:
+    kind = "Role" if namespace else "ClusterRole"
+    role = {"apiGroup": RBAC, "kind": kind, "name": name}
+    return [
+        manifest(f"{RBAC}/v1", kind, name, namespace, rules=rules),
+        manifest(f"{RBAC}/v1", f"{kind}Binding", name, namespace, roleRef=role, subjects=list(subjects)),
+    ]
 
 
 def literal(text: str) -> str:

@@ -5,6 +5,7 @@ Each is named for its content. A change therefore replaces the Job, and never al
 
 import base64
 import json
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,41 +13,61 @@ from typing import Any
 from ..agent import layout
 from ..catalog import versions
 from ..config import RunSpec, requirements
-from .common import RUN_LABEL, Manifest, manifest
+from ..config.values import format_duration
+from .common import COMPONENT_LABEL, RUN_LABEL, Manifest, manifest
 from .identity import Run, digest, sweep_id
 
 # In base64 this still fits the 256 KiB annotation that `kubectl apply` adds.
 CHUNK_BYTES = 192_000
-_LAUNCHER_FILES = ("__init__.py", "agent/*.py", "agent/site/**/*.py", "strategies/*.py")
+_LAUNCHER_FILES = ("__init__.py", "agent/*.py", "agent/site/*.py", "strategies/*.py")
+_POD_KEYS = {
+    *("name", "strategy", "worker", "parameter_server", "node_selector", "tolerations", "image_pull_secrets"),
+    *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify"),
+}
 FOLDER_MARK = "--"  # a ConfigMap's key cannot hold a slash
 
 
-def _config_map(spec: RunSpec, name: str, run: Run | None = None, **content: dict[str, str]) -> Manifest:
+def _config_map(
+    spec: RunSpec, name: str, run: Run | None = None, *, large: bool = False, **content: dict[str, str]
+) -> Manifest:
     labels = {RUN_LABEL: run.id} if run else {}
+    labels |= {COMPONENT_LABEL: "files"} if large else {}
     return manifest("v1", "ConfigMap", name, spec.platform.namespace, labels, immutable=True, **content)
 
 
+def _prefix(spec: RunSpec, only: Run | None) -> str:
+    return only.id if only else f"sweep{spec.platform.suffix}"
+
+
 @cache
-def launcher_source() -> dict[str, str]:
+def launcher_source(*, with_hook: bool = True) -> dict[str, str]:
     """By path within the pods' launcher folder."""
     root = Path(layout.__file__).parents[2]
-    files = sorted(file for pattern in _LAUNCHER_FILES for file in root.glob(f"tfeks/{pattern}"))
+    files = sorted(
+        file
+        for pattern in (*_LAUNCHER_FILES, *["agent/site/*/*.py"] * with_hook)
+        for file in root.glob(f"tfeks/{pattern}")
+    )
     return {file.relative_to(root).as_posix(): file.read_text(encoding="utf-8") for file in files}
 
 
-def launcher(spec: RunSpec) -> Manifest:
-    data = {path.replace("/", FOLDER_MARK): text for path, text in launcher_source().items()}
-    return _config_map(spec, f"launcher-{digest(data)}", data=data)
+def launcher(spec: RunSpec, only: Run | None) -> Manifest:
+    """`only` is the one run that mounts it; None in a sweep whose trials share it. Likewise for the code."""
+    source = launcher_source(with_hook=spec.training.rules.needs_startup_hook)
+    data = {path.replace("/", FOLDER_MARK): text for path, text in source.items()}
+    return _config_map(spec, f"{_prefix(spec, only)}-launcher-{digest(data)}", only, large=True, data=data)
 
 
-def code(spec: RunSpec) -> list[Manifest]:
+def code(spec: RunSpec, only: Run | None) -> list[Manifest]:
     if spec.code is None:
         return []
     archive = spec.code.archive
     return [
         _config_map(
             spec,
-            f"code-{spec.code.content_hash[:12]}-{number}",
+            f"{_prefix(spec, only)}-code-{spec.code.content_hash[:12]}-{number}",
+            only,
+            large=True,
             binaryData={f"{number:03}": base64.b64encode(archive[start : start + CHUNK_BYTES]).decode()},
         )
         for number, start in enumerate(range(0, len(archive), CHUNK_BYTES))
@@ -55,7 +76,7 @@ def code(spec: RunSpec) -> list[Manifest]:
 
 def generation(spec: RunSpec) -> Manifest:
     """No pod reads this. Pulumi deletes every Job before it replaces it, whatever the Jobs are called."""
-    return _config_map(spec, "tfeks-generation", data={"sweep": sweep_id(spec)})
+    return _config_map(spec, f"tfeks-generation{spec.platform.suffix}", data={"sweep": sweep_id(spec)})
 
 
 def hyperparameters(spec: RunSpec, run: Run) -> Manifest:
@@ -77,6 +98,30 @@ def _keras_upgrade(spec: RunSpec) -> str | None:
     return f"keras=={versions.KERAS}" if versions.KERAS in requirements.specifier(lines, "keras") else None
 
 
+def _own_budget(spec: RunSpec) -> int | None:
+    """Without a queue the trials of a sweep share one deadline, which only their Jobs can keep."""
+    return spec.placement.budget_seconds if spec.platform.queue or not spec.training.sweep else None
+
+
+def _usd_per_hour(spec: RunSpec) -> float | None:
+    """A trial counts with its share of the nodes, and a single run with whole ones."""
+    place = spec.placement
+    if not (place.usd_per_node_hour and place.pods_per_node):
+        return 0 if place.group == "system" else None
+    nodes = spec.training.worker.replicas / place.pods_per_node
+    return round((nodes if spec.training.sweep else math.ceil(nodes)) * place.usd_per_node_hour, 4)
+
+
+def _keys(spec: RunSpec) -> dict[str, Any]:
+    """The keys of `training` that `retry` needs beside the run's settings. The budget has become a timeout."""
+    training = spec.training
+    keys = training.model_dump(mode="json", by_alias=True, include=_POD_KEYS, exclude_none=True)
+    keys["timeouts"]["total"] = format_duration(min(training.timeouts.total, _own_budget(spec) or 2**31))
+    for role in ("worker", "parameterServer"):
+        keys[role].pop("command", None)
+    return keys | {"image": training.image, "secretEnv": dict.fromkeys(sorted(training.secret_env), "")}
+
+
 def launch(spec: RunSpec, run: Run) -> Manifest:
     training = spec.training
     content: dict[str, Any] = {
@@ -96,6 +141,10 @@ def launch(spec: RunSpec, run: Run) -> Manifest:
         "first_sound_keras": versions.FIRST_SOUND_KERAS,
         "keras_upgrade": _keras_upgrade(spec),
         "secrets": sorted(training.secret_env),
+        "notify": training.notify,
+        "budget_seconds": _own_budget(spec),
+        "usd_per_hour": _usd_per_hour(spec),
+        "keys": _keys(spec),
     }
     # The budget is in the name so that raising it replaces, and so resumes, a Job that it has stopped.
     name = f"{run.id}-launch-{digest([content, training.budget_usd])}"

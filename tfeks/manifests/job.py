@@ -4,7 +4,7 @@ from ..agent import layout
 from ..config import RunSpec
 from ..config.run import ServerResources, WorkerResources
 from ..config.values import format_millicores, format_size
-from . import volumes
+from . import queue, volumes
 from .common import (
     AWAIT_CREATION,
     COMPONENT_LABEL,
@@ -67,7 +67,10 @@ def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     if training.restart_policy == "Never":  # Kubernetes allows no failure policy under OnFailure
         body["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
     body["template"] = _pod(spec, run, files)
-    result = manifest("batch/v1", "Job", run.id, spec.platform.namespace, {RUN_LABEL: run.id}, spec=body)
+    result = manifest(
+        "batch/v1", "Job", run.id, spec.platform.namespace, {RUN_LABEL: run.id, **queue.job_labels(spec)}, spec=body
+    )
+    result = annotated(result, {"pulumi.com/patchForce": "true"})  # `stop` and `retry` write to Pulumi's Jobs too
     return result if training.wait else annotated(result, AWAIT_CREATION)
 
 
@@ -78,7 +81,7 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     body: Manifest = {
         "restartPolicy": training.restart_policy,
         "subdomain": run.id,
-        "serviceAccountName": SERVICE_ACCOUNT,
+        "serviceAccountName": SERVICE_ACCOUNT + spec.platform.suffix,
         **restricted_pod(training.image_pull_secrets),
         **_placement(spec),
         **affinity,
@@ -88,7 +91,7 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     if training.servers:
         server = _container(spec, run, "parameter-server", training.parameter_server.resources, mounts)
         body["initContainers"] = [server | {"restartPolicy": "Always"}]
-    if spec.placement.queued:  # unlike the Job's deadline, this one starts when the pod gets its node
+    if spec.placement.waits_for_nodes:  # unlike the Job's deadline, this one starts when the pod gets its node
         body["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
     metadata = {
         "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **volume_labels},
@@ -177,7 +180,7 @@ def _environment(spec: RunSpec, run: Run, gpus: int) -> list[Manifest]:
         *({"name": name, "value": literal(value)} for name, value in plain.items()),
         *({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in fields.items()),
         *(
-            {"name": name, "valueFrom": {"secretKeyRef": {"name": SECRET, "key": name}}}
+            {"name": name, "valueFrom": {"secretKeyRef": {"name": SECRET + spec.platform.suffix, "key": name}}}
             for name in sorted(training.secret_env)
         ),
     ]

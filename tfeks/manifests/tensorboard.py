@@ -21,28 +21,29 @@ NAME = "tensorboard"
 PORT = 6006
 
 
-def selector() -> dict[str, str]:
-    return {**MANAGED_BY, COMPONENT_LABEL: NAME}
+def selector(name: str) -> dict[str, str]:
+    return {**MANAGED_BY, COMPONENT_LABEL: name}
 
 
 def tensorboard_objects(config: Config) -> list[Manifest]:
     if not config.tensorboard.enabled:
         return []
     namespace, ingress = config.cluster.namespace, config.tensorboard.ingress
-    deployment = {"replicas": 1, "selector": {"matchLabels": selector()}, "template": _pod(config)}
-    service = {"selector": selector(), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
+    name = NAME + config.run.platform.suffix
+    deployment = {"replicas": 1, "selector": {"matchLabels": selector(name)}, "template": _pod(config, name)}
+    service = {"selector": selector(name), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
     # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.
     admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if ingress else {}
-    policy = {"podSelector": {"matchLabels": selector()}, "policyTypes": ["Ingress"], **admitted}
+    policy = {"podSelector": {"matchLabels": selector(name)}, "policyTypes": ["Ingress"], **admitted}
     return [
-        manifest("networking.k8s.io/v1", "NetworkPolicy", NAME, namespace, spec=policy),
-        annotated(manifest("apps/v1", "Deployment", NAME, namespace, spec=deployment), AWAIT_CREATION),
-        annotated(manifest("v1", "Service", NAME, namespace, spec=service), SKIP_AWAIT),
-        *([_ingress(namespace, ingress)] if ingress else []),
+        manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=policy),
+        annotated(manifest("apps/v1", "Deployment", name, namespace, spec=deployment), AWAIT_CREATION),
+        annotated(manifest("v1", "Service", name, namespace, spec=service), SKIP_AWAIT),
+        *([_ingress(name, namespace, ingress)] if ingress else []),
     ]
 
 
-def _pod(config: Config) -> Manifest:
+def _pod(config: Config, name: str) -> Manifest:
     platform = config.run.platform
     volume_labels, placement = volumes.beside_volume(platform)
     container = {
@@ -75,16 +76,16 @@ def _pod(config: Config) -> Manifest:
         "containers": [container],
         "volumes": [volumes.data_volume(platform), {"name": "scratch", "emptyDir": {}}],
     }
-    return {"metadata": {"labels": selector() | volume_labels}, "spec": spec}
+    return {"metadata": {"labels": selector(name) | volume_labels}, "spec": spec}
 
 
-def _ingress(namespace: str, ingress: Ingress) -> Manifest:
-    backend = {"service": {"name": NAME, "port": {"number": PORT}}}
+def _ingress(name: str, namespace: str, ingress: Ingress) -> Manifest:
+    backend = {"service": {"name": name, "port": {"number": PORT}}}
     paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
     spec: Manifest = {"rules": [{"host": ingress.host, "http": {"paths": paths}}]}
     if ingress.class_name:
         spec["ingressClassName"] = ingress.class_name
     if ingress.tls_secret:
         spec["tls"] = [{"hosts": [ingress.host], "secretName": ingress.tls_secret}]
-    result = manifest("networking.k8s.io/v1", "Ingress", NAME, namespace, spec=spec)
+    result = manifest("networking.k8s.io/v1", "Ingress", name, namespace, spec=spec)
     return annotated(result, ingress.annotations | SKIP_AWAIT)  # without a controller it never gets an address

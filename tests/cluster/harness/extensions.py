@@ -14,17 +14,16 @@ import yaml
 from tests.cluster.harness import settings
 from tests.cluster.harness.access import apply, home, kubeconfig, kubectl
 from tests.cluster.harness.settings import ADDRESS
+from tests.engine import kueue_chart
 from tests.support import wait_for
-from tests.tools import GO, ToolError, cached, call, go_program
+from tests.tools import GO, ToolError, cached, go_program
+from tfeks.manifests import queue
 
 KUEUE_PORT, METRICS_PORT = 9443, 4443
-KUEUE = {
-    "apiVersion": "config.kueue.x-k8s.io/v1beta2",
-    "kind": "Configuration",
+KUEUE = queue.CONFIGURATION | {
     "leaderElection": {"leaderElect": False},
     "internalCertManagement": {"enable": False},
     "metrics": {"bindAddress": "0"},
-    "integrations": {"frameworks": ["batch/job"]},
     "featureGates": {"VisibilityOnDemand": False},
 }
 
@@ -35,9 +34,9 @@ def install() -> None:
     _kueue_manifests()
 
 
-def start_kueue(**configuration: object) -> None:
-    """Kueue for plain Jobs, with its newest API. Only the first call's `configuration`, keys of its file, counts."""
-    _once("kueue", lambda folder: _start_kueue(folder, KUEUE | configuration))
+def start_kueue() -> None:
+    """With the configuration that the stack gives it."""
+    _once("kueue", lambda folder: _start_kueue(folder, KUEUE))
 
 
 def start_metrics_server() -> None:
@@ -54,8 +53,7 @@ def _kueue() -> Path:
 
 def _kueue_manifests() -> Path:
     def build(directory: Path) -> None:
-        module = call("go", "-C", GO / "kueue", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue").strip()
-        components = Path(module) / "config/components"
+        components = kueue_chart.module() / "config/components"
         directory.mkdir()
         for path in (*components.glob("crd/bases/*.yaml"), components / "webhook/manifests.yaml"):
             shutil.copyfile(path, directory / path.name)

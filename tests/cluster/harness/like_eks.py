@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.cluster.harness.access import PYTHON_IMAGE, apply, home, kubectl
+from tests.cluster.harness.extensions import start_kueue
 from tests.support import wait_for
 
 _API, _LABEL = "admissionregistration.k8s.io/v1beta1", "tfeks.test/like-eks"
@@ -14,6 +15,7 @@ _API, _LABEL = "admissionregistration.k8s.io/v1beta1", "tfeks.test/like-eks"
 @contextmanager
 def like_eks() -> Iterator[Path]:
     """Yields the folder that stands in for the file system. It concerns only the default namespace's stack."""
+    start_kueue()
     folder = home() / "volumes/efs"
     folder.mkdir(exist_ok=True)
     folder.chmod(0o777)

@@ -13,7 +13,7 @@ from . import Checks
 
 checks = Checks[RunSpec]()
 _FIT = (
-    *("cluster.gpuNodes", "cluster.systemNodes", "cluster.existing"),
+    *("cluster.gpuNodes", "cluster.systemNodes", "cluster.existing", "queue"),
     *("training.enabled", "training.strategy", "training.sweep"),
     *("training.worker.replicas", "training.worker.gpus", "training.worker.resources.requests"),
     "training.parameterServer.resources.requests",
@@ -59,7 +59,7 @@ def _runs_fit_the_group(run: RunSpec) -> Iterator[Problem]:
     group = run.placement.group
     per_node = run.placement.pods_per_node
     workers, pods = training.worker.replicas, training.worker.replicas * training.trials
-    shares_gpus = training.trials > 1 and workers > 1
+    shares_gpus = training.trials > 1 and workers > 1 and not run.platform.queue
     if group == "existing" and shares_gpus and training.worker.gpus:
         per_node = per_node or 0  # cluster.gpuNodes is all that is known of that cluster's size
     elif group != "gpu" or not training.enabled or per_node == 0:
@@ -78,8 +78,34 @@ def _runs_fit_the_group(run: RunSpec) -> Iterator[Problem]:
         yield Problem(
             "training.sweep",
             f"{training.trials} trials of {workers} workers need {pods} pods at once, but {holds}, so trials "
-            f"could each hold some GPUs and wait forever. {fix}, drop values, or set worker.replicas to 1.",
+            f"could each hold some GPUs and wait forever. {fix}, turn the queue on, or set worker.replicas to 1.",
         )
+
+
+@checks.reads(*_FIT, "training.priority")
+def _queue(run: RunSpec) -> Iterator[Problem]:
+    training, platform = run.training, run.platform
+    for name, pods in placement.pods_in_quota(training, platform).items():
+        if pods < training.worker.replicas and training.enabled and run.placement.group != "system":
+            yield Problem(
+                "training.worker.replicas",
+                f"{training.worker.replicas}, but queue.quota.{name} allows {count(pods, 'such pod')}, so the run "
+                "would hold up the queue for ever. Ask for less, or raise the quota.",
+            )
+    if training.priority != "normal" and platform.queue and not platform.owns_queue:
+        yield Problem(
+            "training.priority", "cannot be set in the queue that queue.name names, which is not the stack's."
+        )
+
+
+@checks.reads("training.secretEnv", "training.notify")
+def _secrets(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    for name in sorted(training.secret_env.keys() - run.platform.secrets):
+        fix = "Set it with `pulumi config set --secret --path`, and run `pulumi up`."
+        yield Problem(f"training.secretEnv.{name}", f"is not among the deployed stack's secrets. {fix}")
+    if training.notify and training.notify not in training.secret_env:
+        yield Problem("training.notify", "names no entry of secretEnv. Put the URL there, and give its name here.")
 
 
 @checks.reads(*_FIT, "training.budgetUsd")
@@ -93,7 +119,7 @@ def _budget(run: RunSpec) -> Iterator[Problem]:
         what = "an existing cluster's nodes" if plan.group == "existing" else types
         yield Problem(key, f"{training.budget_usd:g}, but there is no price for {what}. Use timeouts.total instead.")
     elif plan.budget_seconds is not None and plan.budget_seconds < placement.STARTUP_SECONDS:
-        seconds = placement.STARTUP_SECONDS + placement.IDLE_SECONDS
+        seconds = plan.rounds * placement.STARTUP_SECONDS + placement.IDLE_SECONDS
         least = math.ceil((plan.nodes or 0) * (plan.usd_per_node_hour or 0) * seconds / 36) / 100
         yield Problem(
             key,

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
+from ...catalog.identities import principal
 from ...catalog.instances import instances
 from ...text import count
+from ..fields import Principal
 from ..models import Config
 from ..problems import Problem, show
 from . import Checks
@@ -79,3 +83,24 @@ def _volume(config: Config) -> Iterator[Problem]:
         )
     if config.cluster.namespace.startswith("kube-"):
         yield Problem("cluster.namespace", f"{config.cluster.namespace} is reserved. Drop the kube- prefix.")
+
+
+@checks.reads("queue", "cluster.existing")
+def _queue(config: Config) -> Iterator[Problem]:
+    queue, platform = config.platform.queue, config.run.platform
+    if queue.name and not platform.queue:
+        yield Problem("queue.name", "has no use while queue.enabled is false. Remove one.")
+    elif queue.quota.model_dump(exclude_none=True) and not (platform.queue and platform.owns_queue):
+        yield Problem("queue.quota", "is for a queue that the stack makes. Set queue.enabled, and no queue.name.")
+
+
+@checks.reads("cluster.members", "cluster.admins", "cluster.existing")
+def _members(config: Config) -> Iterator[Problem]:
+    cluster = config.cluster
+    for member in () if cluster.existing else cluster.members:
+        try:
+            TypeAdapter(Principal).validate_python(member)
+        except ValidationError:
+            yield Problem("cluster.members", f"{show(member)} is not the ARN of an IAM role or user.")
+        if principal(member) in map(principal, cluster.admins):
+            yield Problem("cluster.members", f"{member} is an admin too, and so can do all that already. Remove one.")

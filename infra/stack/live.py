@@ -1,0 +1,38 @@
+"""What the cluster of the last update holds now. Pulumi's state knows neither how a Job fares nor of submitted ones."""
+
+import json
+
+from tfeks.manifests import Manifest
+from tfeks.manifests.common import DRAFT, OWNER, RUN_LABEL
+
+from . import history
+
+
+def jobs(namespace: str) -> list[Manifest] | None:
+    """The runs' Jobs, or None: a preview must work for someone who cannot reach the cluster."""
+    try:
+        last = history.last_update()["outputs"]
+        in_cluster = last[history.OUTPUT].get("region")
+        from kubernetes import client, config  # slow to import, and most updates have nothing to ask
+
+        from tfeks.backends.kubernetes.api import Api
+
+        configuration = client.Configuration()
+        options = {"client_configuration": configuration, "persist_config": False}
+        if in_cluster:
+            config.load_kube_config_from_dict(json.loads(last["kubeconfig"]), **options)
+        else:
+            config.load_kube_config(last["kubeconfig"] or None, last["cluster_name"], **options)
+        return Api(configuration, namespace).items("jobs", labelSelector=RUN_LABEL)
+    except Exception:
+        return None
+
+
+def is_submitted(job: Manifest) -> bool:
+    annotations = job["metadata"].get("annotations", {})
+    return OWNER in annotations and DRAFT not in annotations
+
+
+def has_ended(job: Manifest) -> bool:
+    conditions = job["status"].get("conditions", ())
+    return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)

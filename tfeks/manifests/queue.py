@@ -1,0 +1,81 @@
+"""Kueue's objects, the values of its chart, and the labels with which a Job joins its queue."""
+
+import json
+
+from ..catalog import versions
+from ..config import Config, PlatformInfo, RunSpec
+from ..config.placement import quotas
+from ..config.values import format_millicores, format_size
+from .common import GPU, GROUP_LABEL, Manifest, manifest
+
+API = "kueue.x-k8s.io/v1beta2"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
+TIME_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
+_PRIORITIES = {"low": -100, "high": 100}  # a Job with no class has 0
+_UNLIMITED = {"gpus": 10**6, "cpu": 10**9, "memory": 2**60}
+# The Job's own deadline comes first, because it fails the Job, while Kueue only suspends it.
+_AFTER_DEADLINE_SECONDS = 30
+
+CONFIGURATION = {
+    "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+    "kind": "Configuration",
+    "health": {"healthProbeBindAddress": ":8081"},
+    "webhook": {"port": 9443},
+    "leaderElection": {"leaderElect": True, "resourceName": "tfeks.kueue.x-k8s.io"},
+    # Only Jobs, so that no other pod of the cluster depends on Kueue's webhooks.
+    "integrations": {"frameworks": ["batch/job"]},
+    # Quota is not nodes. A run that gets only some of its pods gives them back, before timeouts.start would fail it.
+    "waitForPodsReady": {"timeout": "15m"},
+}
+
+
+def chart_values() -> Manifest:
+    manager = {
+        "image": {"repository": versions.KUEUE_IMAGE, "tag": f"v{versions.KUEUE}", "pullPolicy": "IfNotPresent"},
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+    }
+    return {
+        "controllerManager": {"manager": manager, "nodeSelector": {GROUP_LABEL: "system"}},
+        "managerConfig": {"controllerManagerConfigYaml": json.dumps(CONFIGURATION, indent=2)},
+    }
+
+
+def _cluster_wide(platform: PlatformInfo, *parts: str) -> str:
+    return "-".join([f"tfeks-{platform.namespace[:40]}{platform.suffix}", *parts])
+
+
+def queue_objects(config: Config) -> list[Manifest]:
+    platform = config.run.platform
+    if not platform.queue or not platform.owns_queue:
+        return []
+    name, flavors, shares = _cluster_wide(platform), [], []
+    for group, quota in quotas(platform).items():
+        nodes = {} if group == "existing" else {"nodeLabels": {GROUP_LABEL: group}}
+        flavors.append(manifest(API, "ResourceFlavor", _cluster_wide(platform, group), None, spec=nodes))
+        amount = _UNLIMITED | quota
+        spelt = {"cpu": format_millicores(amount["cpu"]), "memory": format_size(amount["memory"]), GPU: amount["gpus"]}
+        resources = [{"name": resource, "nominalQuota": str(value)} for resource, value in spelt.items()]
+        shares.append({"name": _cluster_wide(platform, group), "resources": resources})
+    spec = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": platform.namespace}},
+        "queueingStrategy": "StrictFIFO",  # or small runs could keep a large one waiting for ever
+        "resourceGroups": [{"coveredResources": ["cpu", "memory", GPU], "flavors": shares}],
+    }
+    classes = [
+        manifest(API, "WorkloadPriorityClass", _cluster_wide(platform, priority), None, value=value)
+        for priority, value in _PRIORITIES.items()
+    ]
+    local = manifest(API, "LocalQueue", platform.queue, platform.namespace, spec={"clusterQueue": name})
+    return [*flavors, *classes, manifest(API, "ClusterQueue", name, None, spec=spec), local]
+
+
+def job_labels(spec: RunSpec) -> dict[str, str]:
+    """Kueue's webhook suspends the Job. If the manifest did, Pulumi would take Kueue's resuming it for drift."""
+    if not spec.platform.queue:
+        return {}
+    # Each time that a Job is resumed its own deadline starts anew. Kueue adds the times up.
+    seconds = spec.placement.deadline_seconds + _AFTER_DEADLINE_SECONDS
+    labels = {QUEUE_LABEL: spec.platform.queue, TIME_LABEL: str(seconds)}
+    priority = spec.training.priority
+    return labels | ({PRIORITY_LABEL: _cluster_wide(spec.platform, priority)} if priority in _PRIORITIES else {})
