@@ -5,7 +5,7 @@ import sys
 
 GROUPS = {
     "local": ["program", "memory", "throughput", "start_up", "requirements", "keras_fit"],
-    "cluster": ["shutdown", "transfer", "small_files", "many_runs"],
+    "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue"],
 }
 
 names = [name for argument in sys.argv[1:] for name in GROUPS.get(argument, [argument])]

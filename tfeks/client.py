@@ -2,31 +2,28 @@
 
 import math
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .agent import layout
 from .agent.volume.copying import read_files, write_files
 from .backends import files
-from .backends.base import Backend, OnProgress, Progress
+from .backends.base import Backend, OnProgress, Progress, Submission
 from .backends.comparison import Comparison, compare
+from .backends.following import Active, resolve, unfinished, watch
 from .backends.local.backend import LOCAL_DATA, LocalBackend
 from .backends.logs import ALL, SETUP, LogReader, Restarts
-from .backends.status import ActiveRun, Ranking, RunStatus, rank, status_of
-from .config import stackfile
-from .config.problems import nearest
-from .errors import Failure, Unreachable, UsageError
+from .backends.status import Ranking, RunStatus, rank, status_of
+from .config import overrides, stackfile
+from .errors import Failure, UsageError
 from .text import count, line
 
 RESULTS = "results"
-POLL_SECONDS = 2
-_OUTAGE_SECONDS = 300
-_Active = Mapping[str, ActiveRun]
+_STOP_SECONDS = 120
 
 
 class Status(NamedTuple):
@@ -42,7 +39,7 @@ class WaitTimeout(Failure):
 
 
 class Client:
-    """The runs of a stack, or with `local` those of `tfeks run`. It neither prints nor exits.
+    """The runs of a stack, or with `local` those of `tfeks run`. Only `shell` prints, and nothing exits.
 
     `run` is an id or its beginning. Without one, an operation is about the active runs, else the newest.
     """
@@ -62,7 +59,9 @@ class Client:
         self._cwd, self._progress = Path(cwd), progress
         self._backend: Backend
         if local:
-            self._backend = LocalBackend(self._cwd / (data or stackfile.locate(self._cwd, stack).root / LOCAL_DATA))
+            self._backend = LocalBackend(
+                self._cwd / (data or stackfile.locate(self._cwd, stack).root / LOCAL_DATA), self._cwd, stack, progress
+            )
         else:
             from .backends.kubernetes.backend import KubernetesBackend  # slow to import, and local runs do without it
 
@@ -73,6 +72,41 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self._backend.close()
+
+    def submit(self, file: str | Path | None = None, settings: Iterable[str] | Mapping[str, Any] = ()) -> Submission:
+        """Queues the stack's run, with a run file and then `settings` laid over it. A local run trains at once.
+
+        `settings` has options like `worker.gpus=2`, or is a map with the keys of `tfeks:training`.
+        """
+        return self._backend.submit(overrides.read(self._cwd / file if file else None, settings))
+
+    def stop(self, run: str) -> RunStatus:
+        """Returns when the run's processes have ended. One that had already ended stays as it was."""
+        (run,), active = self._select(run)
+        if unfinished([run], active):
+            self._backend.stop(run)
+        return self.wait(run, timeout=_STOP_SECONDS, metrics=False)[0]
+
+    def retry(self, run: str, *, from_scratch: bool = False) -> str:
+        """Starts a run again with the code and the settings that it had, and returns its whole id."""
+        (run,), active = self._select(run)
+        (status,) = self._statuses([run], active)
+        if unfinished([run], active):
+            raise Failure(f"{run} is queued or running. To start it again, stop it first.")
+        if status.state == "succeeded" and not from_scratch:
+            raise Failure(f"{run} has succeeded, so nothing is left to do. --from-scratch trains it again.")
+        self._backend.retry(run, from_scratch=from_scratch)
+        return run
+
+    def shell(self, run: str | None = None, *, task: str | None = None, command: Sequence[str] = ()) -> int:
+        """Runs `command`, or a shell, on this process's standard streams, and returns its exit status."""
+        if run is not None:
+            return self._backend.shell(self._select(run)[0][0], task, command)
+        active = self._backend.active_runs()
+        running = [each for each in active if status_of(each, None, active[each]).state == "running"]
+        if running[1:]:
+            raise UsageError(line(f"{len(running)} runs are running. Name one: {', '.join(running)}."))
+        return self._backend.shell(running[0] if running else None, task, command)
 
     def status(self, run: str | None = None, *, metric: str | None = None, ascending: bool | None = None) -> Status:
         """All runs, or that one. Ranked runs come first, then deployed ones, then the newest."""
@@ -86,7 +120,7 @@ class Client:
         if run is not None:
             if error and not any(each.startswith(run) for each in ids):
                 raise error
-            ids = [_resolve(run, ids)]
+            ids = [resolve(run, ids)]
         runs = [status_of(each, None, active[each]) for each in ids] if error else self._statuses(ids, active)
         runs.sort(key=lambda each: (each.deployed, each.created or ""), reverse=True)
         ranking = rank(runs, metric, ascending) if run is None else None
@@ -107,7 +141,7 @@ class Client:
             _check_task(each, task, active[each].tasks if each in active else [])
         reader = LogReader(volume, self._statuses(ids, active), task, tail)
         restarts = Restarts(volume, ids if follow else [], skip_earlier=tail is not None)
-        for active in self._watch(ids, active, math.inf if follow else 0):  # noqa: B007, B020
+        for active in watch(self._backend, self._progress, ids, active, math.inf if follow else 0):  # noqa: B007, B020
             news = restarts.news()  # read first and told last, so that it follows the lines that led to it
             yield from reader.read()
             for text in news:
@@ -125,14 +159,14 @@ class Client:
         """How the runs ended; a failed run raises nothing. Without `metrics`, a success needs no transfer pod."""
         ids, active = self._select(run)
         self._backend.close()  # so that no pod idles through a long run
-        (active,) = deque(self._watch(ids, active, timeout), maxlen=1)
+        (active,) = deque(watch(self._backend, self._progress, ids, active, timeout), maxlen=1)
         runs = [status_of(each, None, active.get(each)) for each in ids]
         if metrics or any(each.state in ("failed", "unknown") for each in runs):
             try:
                 runs = self._statuses(ids, active, fail_fast=True)
             except Failure as error:
                 self._progress(Progress(str(error), warning=True))
-        if late := _unfinished(ids, active):
+        if late := unfinished(ids, active):
             raise WaitTimeout(f"{', '.join(late)} did not end within {timeout:.0f}s, and will go on.", runs, late)
         return runs
 
@@ -145,7 +179,7 @@ class Client:
         (ids, active), volume, root = self._select(run), self._backend.volume(), self._cwd / (output or RESULTS)
         present = files.present(volume, ids, parts, self._progress)
         ids = list(dict.fromkeys(name.partition("/")[0] for name in present))
-        for each in _unfinished(ids, active):
+        for each in unfinished(ids, active):
             self._progress(Progress(f"{each} has not ended, so its files may be incomplete.", warning=True))
         if isinstance(self._backend, LocalBackend):
             files.refuse_nesting(self._backend.data / "runs", root)
@@ -181,7 +215,7 @@ class Client:
         active, volume = self._backend.active_runs(), self._backend.volume()
         known = {*active, *volume.run_ids()}
         with files.failures():
-            return compare(volume, *self._statuses([_resolve(first, known), _resolve(second, known)], active))
+            return compare(volume, *self._statuses([resolve(first, known), resolve(second, known)], active))
 
     def ls(self, path: str = ".") -> list[files.Entry]:
         """What a folder of the volume holds, by name; or the one file."""
@@ -205,58 +239,19 @@ class Client:
         """Serves the stack's TensorBoard on a local port, and yields its address."""
         return self._backend.tensorboard(port)
 
-    def _statuses(self, ids: Sequence[str], active: _Active, *, fail_fast: bool = False) -> list[RunStatus]:
+    def _statuses(self, ids: Sequence[str], active: Active, *, fail_fast: bool = False) -> list[RunStatus]:
         stored = self._backend.volume(fail_fast=fail_fast).runs(ids)
         return [status_of(run, each, active.get(run)) for run, each in zip(ids, stored, strict=True)]
 
-    def _select(self, run: str | None) -> tuple[list[str], _Active]:
+    def _select(self, run: str | None) -> tuple[list[str], Active]:
         active, volume = self._backend.active_runs(), self._backend.volume()
         if run is not None:
-            return [run if run in active else _resolve(run, {*active, *volume.run_ids()})], active
+            return [run if run in active else resolve(run, {*active, *volume.run_ids()})], active
         if active:
             return sorted(active), active
         if not (stored := self._statuses(volume.run_ids(), {})):
             raise Failure(f"there is no run yet. Start one with `{self._backend.start_command}`.")
         return [max(stored, key=lambda each: each.updated or each.created or "").id], active
-
-    def _watch(self, ids: Sequence[str], active: _Active, timeout: float) -> Iterator[_Active]:
-        """The active runs, now and after each poll, until `ids` have ended. A short outage is only a warning."""
-        deadline, outage_since = time.monotonic() + timeout, None
-        reported: dict[str, str] = {}
-        yield active
-        while _unfinished(ids, active) and (left := deadline - time.monotonic()) > 0:
-            for status in (status_of(run, None, active[run]) for run in _unfinished(ids, active)):
-                news = " ".join([status.state + ":" * bool(status.waiting), *(w["message"] for w in status.waiting)])
-                if status.state in ("waiting", "running") and reported.get(status.id) != news:
-                    reported[status.id] = news
-                    self._progress(Progress(f"{status.id} is {news}"))
-            time.sleep(min(left, POLL_SECONDS))
-            try:
-                active, outage_since = self._backend.active_runs(), None
-            except Unreachable as error:
-                if outage_since is None:
-                    outage_since = time.monotonic()
-                    self._progress(Progress(f"{error} Still trying.", warning=True))
-                if time.monotonic() - outage_since > _OUTAGE_SECONDS:
-                    raise
-            else:
-                yield active
-
-
-def _unfinished(ids: Iterable[str], active: _Active) -> list[str]:
-    return [run for run in ids if run in active and not active[run].ended]
-
-
-def _resolve(given: str, known: Iterable[str]) -> str:
-    ids = sorted(known)
-    matches = [given] if given in ids else [run for run in ids if given and run.startswith(given)]
-    if len(matches) > 1:
-        shown = ", ".join(matches[:5]) + (", ..." if len(matches) > 5 else "")
-        raise UsageError(line(f"{len(matches)} runs begin with {given}: {shown}. Give more of the id."))
-    if not matches:
-        advice = f"Did you mean {match}?" if (match := nearest(given, ids)) else "`tfeks status` lists the runs."
-        raise UsageError(line(f"there is no run {given}. {advice}"))
-    return matches[0]
 
 
 def _check_task(run: str, task: str | None, tasks: Sequence[str]) -> None:
@@ -264,6 +259,6 @@ def _check_task(run: str, task: str | None, tasks: Sequence[str]) -> None:
         raise UsageError(line(f"--task: {run} has no task {task}. Use one of: {', '.join([*tasks, ALL])}."))
 
 
-def _refuse_live(run: str, active: _Active) -> None:
-    if _unfinished([run], active):
+def _refuse_live(run: str, active: Active) -> None:
+    if unfinished([run], active):
         raise Failure(line(f"{run} is queued or running, so nothing was deleted. Stop it first."))

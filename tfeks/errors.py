@@ -21,3 +21,7 @@ class NotDeployed(Failure):
 
 class PassphraseNeeded(Failure):
     """Pulumi cannot decrypt the stack's kubeconfig without PULUMI_CONFIG_PASSPHRASE."""
+
+
+class AlreadyExists(Failure):
+    """The cluster has an object of that name."""

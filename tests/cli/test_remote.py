@@ -209,7 +209,7 @@ def test_refused_credentials_get_one_line(laptop, cluster):
 
 
 def test_wait_sits_out_an_outage_and_ends_with_the_last_trial(laptop, cluster, monkeypatch):
-    monkeypatch.setattr(client, "POLL_SECONDS", 0)
+    monkeypatch.setattr("tfeks.backends.following.POLL_SECONDS", 0)
     laptop.existing(kubeconfig(cluster.server_port))
     course = [jobs(a=None, b=None), 503, 503, jobs(a="Complete", b=None), jobs(a="Complete", b="Complete")]
     cluster.answers = {CLAIM: [{}], JOBS: course}

@@ -140,3 +140,10 @@ def test_environment_has_the_framework_version_of_the_image(image, package):
 def test_image_of_unknown_content_asks_for_python():
     with pytest.raises(UsageError, match="--python"):
         requirement(Training(image="me/mine:1"), cuda=False)
+
+
+def test_stop_ends_a_local_run(local):
+    local.configure(LISTENS)
+    run, process = started(local)
+    assert "was stopped" in local.tfeks("stop", "--local", run.path.name).stdout
+    assert process.wait() == 130

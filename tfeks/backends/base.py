@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from ..agent.volume.wire import Item, Message
+from ..config.overrides import Overrides
 from .status import ActiveRun
 
 
@@ -15,6 +16,12 @@ class Progress(NamedTuple):
 
 
 OnProgress = Callable[[Progress], object]
+
+
+class Submission(NamedTuple):
+    ids: list[str]
+    unchanged: dict[str, str]  # the state of each run that was there already
+    worst_case_usd: float | None  # of all the runs
 
 
 class Volume(Protocol):
@@ -41,6 +48,10 @@ class Backend(Protocol):
     start_command: str  # for messages
 
     def active_runs(self) -> Mapping[str, ActiveRun]: ...
+    def submit(self, overrides: Overrides) -> Submission: ...
+    def stop(self, run: str) -> None: ...  # asks a live run to end
+    def retry(self, run: str, *, from_scratch: bool) -> None: ...
+    def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int: ...
     def tensorboard(self, port: int | None) -> AbstractContextManager[str]: ...
 
     def volume(self, *, fail_fast: bool = False) -> Volume:

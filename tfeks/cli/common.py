@@ -8,13 +8,17 @@ from typing import Annotated
 import typer
 
 from ..backends.local.backend import LOCAL_DATA as LOCAL_DATA
-from ..config import Config, load
+from ..config import Config, load, overrides
 
 StackOption = Annotated[
     str | None, typer.Option("--stack", "-s", help="The stack. Default: the selected one, else dev.")
 ]
 CwdOption = Annotated[Path, typer.Option("--cwd", "-C", help="Run as if started in this folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+FileArgument = Annotated[Path | None, typer.Argument(help="A run file: keys of tfeks:training, laid over the stack's.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Laid over that. May be repeated.")
+]
 HERE = Path(".")
 
 
@@ -27,8 +31,15 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def load_config(cwd: Path, stack: str | None, *, need_region: bool = True) -> Config:
-    config = load(cwd, stack, need_region=need_region)
+def run_keys(cwd: Path, file: Path | None, settings: list[str] | None) -> overrides.Overrides | None:
+    """None stands for the run that Pulumi declares, if any."""
+    return overrides.read(file and cwd / file, settings or ()) if file or settings else None
+
+
+def load_config(
+    cwd: Path, stack: str | None, keys: overrides.Overrides | None = None, *, need_region: bool = True
+) -> Config:
+    config = load(cwd, stack, need_region=need_region, overrides=keys)
     for warning in config.warnings:
         say(f"warning: {warning}", "yellow")
     return config

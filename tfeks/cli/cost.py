@@ -11,17 +11,33 @@ from ..catalog import price_list
 from ..catalog.instances import Prices
 from ..cost import Estimate, Item, dollars, estimate
 from ..errors import Failure, UsageError
-from .common import HERE, CwdOption, JsonOption, StackOption, load_config, print_json, say
+from .common import (
+    HERE,
+    CwdOption,
+    FileArgument,
+    JsonOption,
+    SetOption,
+    StackOption,
+    load_config,
+    print_json,
+    run_keys,
+    say,
+)
 
 LiveOption = Annotated[bool, typer.Option("--live", help="Ask the AWS Pricing API for the stack's region.")]
 _HOURS_A_MONTH = 730
 
 
 def command(
-    stack: StackOption = None, cwd: CwdOption = HERE, as_json: JsonOption = False, live: LiveOption = False
+    file: FileArgument = None,
+    settings: SetOption = None,
+    stack: StackOption = None,
+    cwd: CwdOption = HERE,
+    as_json: JsonOption = False,
+    live: LiveOption = False,
 ) -> None:
     """Estimate what the stack costs: idle, while training, and at worst."""
-    config = load_config(cwd, stack)
+    config = load_config(cwd, stack, run_keys(cwd, file, settings))
     prices = None
     if live and not config.cluster.existing:
         if not config.region:

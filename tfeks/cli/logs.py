@@ -1,6 +1,7 @@
 """`tfeks logs`."""
 
 import sys
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -25,6 +26,10 @@ def command(
 ) -> None:
     """Print a run's output, from all its attempts, also after its pods have gone."""
     with open_client(cwd, stack, local, data) as client:
-        for lines in client.logs(run, task=task, follow=follow, tail=tail):
-            sys.stdout.buffer.write(lines.encode())
-            sys.stdout.buffer.flush()
+        show(client.logs(run, task=task, follow=follow, tail=tail))
+
+
+def show(output: Iterable[str]) -> None:
+    for lines in output:
+        sys.stdout.buffer.write(lines.encode())
+        sys.stdout.buffer.flush()

@@ -15,8 +15,8 @@ from .common import say
 # Each is the function `command` of the module with its name.
 COMMANDS = (
     *("init", "validate", "render", "run", "cost", "doctor"),
-    *("status", "logs", "wait", "upload", "fetch", "tensorboard", "comment"),
-    *("diff", "ls", "rm"),
+    *("submit", "status", "logs", "wait", "stop", "retry", "shell", "diff"),
+    *("upload", "fetch", "ls", "rm", "tensorboard", "comment"),
 )
 
 

@@ -11,9 +11,10 @@ import typer
 from ..backends.base import Progress
 from ..backends.local import environment, training
 from ..client import Client
+from ..config import overrides
 from ..errors import UsageError
 from ..text import line
-from .common import HERE, LOCAL_DATA, CwdOption, StackOption, load_config, say
+from .common import HERE, LOCAL_DATA, CwdOption, FileArgument, SetOption, StackOption, load_config, run_keys, say
 
 DataOption = Annotated[Path | None, typer.Option(help=f"The folder that stands for /data. Default: {LOCAL_DATA}.")]
 PythonOption = Annotated[str | None, typer.Option(help="The interpreter that stands for the image's `python`.")]
@@ -24,6 +25,8 @@ DatasetOption = Annotated[
 
 
 def command(
+    file: FileArgument = None,
+    settings: SetOption = None,
     stack: StackOption = None,
     cwd: CwdOption = HERE,
     data: DataOption = None,
@@ -31,7 +34,7 @@ def command(
     dataset: DatasetOption = None,
 ) -> None:
     """Train on this machine, with the Job's own commands and files."""
-    config = load_config(cwd, stack, need_region=False)
+    config = load_config(cwd, stack, run_keys(cwd, file, settings) or overrides.read(), need_region=False)
     data = Path(os.path.abspath(cwd / data)) if data else config.root / LOCAL_DATA
     interpreter = environment.given(python, cwd) if python else None
     host = training.host(config, data, interpreter, dict(_dataset(cwd, each) for each in dataset or ()), _progress)

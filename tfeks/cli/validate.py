@@ -2,13 +2,23 @@
 
 from ..config import ConfigError, Problem, load
 from ..manifests import runs
-from .common import HERE, CwdOption, JsonOption, StackOption, load_config, print_json
+from .common import HERE, CwdOption, FileArgument, JsonOption, SetOption, StackOption, load_config, print_json, run_keys
 
 
-def command(stack: StackOption = None, cwd: CwdOption = HERE, as_json: JsonOption = False) -> None:
+def command(
+    file: FileArgument = None,
+    settings: SetOption = None,
+    stack: StackOption = None,
+    cwd: CwdOption = HERE,
+    as_json: JsonOption = False,
+) -> None:
     """Check the stack file offline, and list every problem."""
     try:
-        config = load(cwd, stack) if as_json else load_config(cwd, stack)
+        config = (
+            load(cwd, stack, overrides=run_keys(cwd, file, settings))
+            if as_json
+            else load_config(cwd, stack, run_keys(cwd, file, settings))
+        )
     except ConfigError as error:
         if as_json:
             _report(error.problems, (), None)

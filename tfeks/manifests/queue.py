@@ -1,6 +1,7 @@
 """Kueue's objects, the values of its chart, and the labels with which a Job joins its queue."""
 
 import json
+import re
 
 from ..catalog import versions
 from ..config import Config, PlatformInfo, RunSpec
@@ -13,7 +14,7 @@ QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 TIME_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
 _PRIORITIES = {"low": -100, "high": 100}  # a Job with no class has 0
-_UNLIMITED = {"gpus": 10**6, "cpu": 10**9, "memory": 2**60}
+_UNLIMITED = {"gpus": 10**6, "cpu": 10**9, "memory": 1000 * 2**40}
 # The Job's own deadline comes first, because it fails the Job, while Kueue only suspends it.
 _AFTER_DEADLINE_SECONDS = 30
 
@@ -45,6 +46,11 @@ def _cluster_wide(platform: PlatformInfo, *parts: str) -> str:
     return "-".join([f"tfeks-{platform.namespace[:40]}{platform.suffix}", *parts])
 
 
+def _canonical(quantity: str) -> str:
+    """As Kueue writes it back. Pulumi would take another spelling for a change."""
+    return re.sub(r"000k$", "M", re.sub(r"000$", "k", quantity))
+
+
 def queue_objects(config: Config) -> list[Manifest]:
     platform = config.run.platform
     if not platform.queue or not platform.owns_queue:
@@ -55,7 +61,7 @@ def queue_objects(config: Config) -> list[Manifest]:
         flavors.append(manifest(API, "ResourceFlavor", _cluster_wide(platform, group), None, spec=nodes))
         amount = _UNLIMITED | quota
         spelt = {"cpu": format_millicores(amount["cpu"]), "memory": format_size(amount["memory"]), GPU: amount["gpus"]}
-        resources = [{"name": resource, "nominalQuota": str(value)} for resource, value in spelt.items()]
+        resources = [{"name": resource, "nominalQuota": _canonical(str(value))} for resource, value in spelt.items()]
         shares.append({"name": _cluster_wide(platform, group), "resources": resources})
     spec = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": platform.namespace}},

@@ -7,12 +7,17 @@ from typing import Any
 import urllib3
 from kubernetes import client
 
-from ...errors import Failure, Unreachable
-from ...manifests import Manifest
+from ...errors import AlreadyExists, Failure, Unreachable
+from ...manifests import Manifest, queue
 from ...text import line
 
 _TIMEOUTS = (8, 20)  # seconds to connect, and to read
-_GROUPS = {"jobs": "apis/batch/v1", "deployments": "apis/apps/v1"}
+_GROUPS = {
+    "jobs": "apis/batch/v1",
+    "deployments": "apis/apps/v1",
+    "networkpolicies": "apis/networking.k8s.io/v1",
+    "workloads": f"apis/{queue.API}",
+}
 
 
 class Api:
@@ -28,15 +33,22 @@ class Api:
     def items(self, kind: str, **query: str) -> list[Manifest]:
         return list((self._request("GET", kind, None, **query) or {}).get("items") or [])
 
-    def create(self, kind: str, body: Manifest) -> None:
-        if self._request("POST", kind, body) is None:
+    def create(self, kind: str, body: Manifest) -> Manifest:
+        if (made := self._request("POST", kind, body)) is None:
             raise Failure(f"the namespace {self.namespace} has gone. Run `pulumi up`.")
+        return made
 
-    def patch(self, path: str, body: Manifest) -> None:
-        self._request("PATCH", path, body)
+    def patch(self, path: str, body: Manifest) -> Manifest | None:
+        return self._request("PATCH", path, body)
 
-    def delete(self, path: str) -> None:
-        self._request("DELETE", path, {"propagationPolicy": "Background"})
+    def delete(self, path: str, propagation: str = "Background") -> None:
+        self._request("DELETE", path, {"propagationPolicy": propagation})
+
+    def user(self) -> str:
+        """Who the cluster takes the caller for. Of an IAM principal's ARN, just the name at its end."""
+        review = self.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {"kind": "SelfSubjectReview"})
+        name: str = review["status"]["userInfo"]["username"]
+        return name.rpartition("/")[2] if name.startswith("arn:") else name
 
     def connect(self, how: Callable[..., Any], action: str, pod: str, **options: Any) -> Any:
         """`how` is from `kubernetes.stream`, which patches the client that it is given, so it gets its own."""
@@ -51,6 +63,7 @@ class Api:
     def _request(self, method: str, path: str, body: Manifest | None = None, **query: str) -> Manifest | None:
         """None: not found. The library's typed APIs would take a second to import."""
         url = f"/{_GROUPS.get(path.partition('/')[0], 'api/v1')}/namespaces/{self.namespace}/{path}"
+        url = path if path.startswith("/") else url
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         request = self._client.param_serialize(method, url, None, query, headers, body, auth_settings=["BearerToken"])
         try:
@@ -82,4 +95,5 @@ class Api:
             message = json.loads(content)["message"]
         except (KeyError, TypeError, ValueError):
             message = f"HTTP status {status}"
-        return (Unreachable if status >= 500 or status == 429 else Failure)(f"{cluster} refused: {line(message)}")
+        kind = AlreadyExists if status == 409 else Unreachable if status >= 500 or status == 429 else Failure
+        return kind(f"{cluster} refused: {line(message)}")

@@ -1,30 +1,28 @@
 """A stack's cluster as a backend."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ...config import stackfile
-from ...config.loading import load_settings
-from ..base import OnProgress
-from . import credentials, jobs, tensorboard, transfer
-from .api import Api
+from ...agent import layout
+from ...config.loading import load_run
+from ...config.overrides import Overrides
+from ...errors import UsageError
+from ...manifests.tensorboard import NAME as TENSORBOARD
+from ..base import OnProgress, Progress, Submission
+from . import discovery, jobs, tensorboard, transfer
+from .control import Control
 
 
 class KubernetesBackend:
     start_command = "pulumi up"
 
     def __init__(self, cwd: Path, stack: str | None, progress: OnProgress) -> None:
-        """Finds the cluster in `cluster.existing`, or else in the stack's outputs."""
-        config, name = load_settings(cwd, stack), stackfile.locate(cwd, stack).name
-        outputs = {} if config.cluster.existing else credentials.stack_outputs(config.root, name)
-        namespace = outputs.get("namespace") or config.cluster.namespace
-        claim = outputs.get("persistent_volume_claim") or config.run.platform.claim
-        platform = config.run.platform.model_copy(update={"namespace": namespace, "claim": claim})
-        self._api = Api(credentials.load(config, outputs.get("kubeconfig")), namespace)
-        if self._api.get(f"persistentvolumeclaims/{claim}") is None:
-            raise credentials.not_deployed(name, f"the namespace {namespace} has no claim {claim}")
-        self.tensorboard = partial(tensorboard.serve, self._api, progress=progress)
-        self._volume = transfer.RemoteVolume(partial(transfer.connect, platform, self._api, progress))
+        self._cwd, self._stack, self._progress = cwd, stack, progress
+        self._api, self._platform = api, platform = discovery.connect(cwd, stack, progress)
+        self._volume = transfer.RemoteVolume(partial(transfer.connect, platform, api, progress))
+        self._control = Control(api, platform, self._volume, progress)
+        self.tensorboard = partial(tensorboard.serve, api, TENSORBOARD + platform.suffix, progress=progress)
 
     def active_runs(self) -> dict[str, jobs.Job]:
         return jobs.find(self._api)
@@ -32,6 +30,36 @@ class KubernetesBackend:
     def volume(self, *, fail_fast: bool = False) -> transfer.RemoteVolume:
         self._volume.fail_fast = fail_fast
         return self._volume
+
+    def submit(self, overrides: Overrides) -> Submission:
+        spec, warnings = load_run(self._cwd, self._stack, overrides, self._platform)
+        for warning in warnings:
+            self._progress(Progress(str(warning), warning=True))
+        return self._control.submit(spec)
+
+    def stop(self, run: str) -> None:
+        self._control.stop(run)
+
+    def forget(self, run_id: str) -> None:
+        self._control.forget(run_id)
+
+    def retry(self, run: str, *, from_scratch: bool) -> None:
+        self._control.retry(run, self.active_runs().get(run), from_scratch=from_scratch)
+
+    def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int:
+        from . import shell
+
+        job = self.active_runs().get(run or "")
+        if job and not job.ended:
+            if task and task not in job.tasks:
+                raise UsageError(f"--task: {run} has no task {task}. Use one of: {', '.join(job.tasks)}.")
+            return shell.in_task(self._api, job, task or job.tasks[0], command)
+        if task:
+            raise UsageError("--task needs a live run. Without it, the shell opens beside the volume.")
+        folder = f"runs/{run}" if run and self._volume.kind(f"runs/{run}") else ""
+        self.close()
+        with transfer.pod(self._platform, self._api, self._progress, False) as pod:
+            return shell.beside_volume(self._api, pod, f"{layout.DATA}/{folder}", command)
 
     def close(self) -> None:
         self._volume.close()

@@ -12,11 +12,13 @@ from typing import Any
 
 import yaml
 from kubernetes.client import Configuration
-from kubernetes.config import load_kube_config, load_kube_config_from_dict
+from kubernetes.config import list_kube_config_contexts, load_kube_config, load_kube_config_from_dict
 
 from ...config import Config
 from ...errors import Failure, NotDeployed, PassphraseNeeded, UsageError
 from ...text import line
+
+NO_OUTPUTS = "it has no kubeconfig among its outputs"
 
 
 def not_deployed(stack: str, evidence: str) -> Failure:
@@ -30,7 +32,7 @@ def stack_outputs(root: Path, stack: str) -> dict[str, Any]:
     roots = [each for each in resources if each["type"] == "pulumi:pulumi:Stack"]
     outputs = roots[0].get("outputs", {}) if roots else {}
     if not outputs.get("kubeconfig"):
-        raise not_deployed(stack, "it has no kubeconfig among its outputs")
+        raise not_deployed(stack, NO_OUTPUTS)
     if kubeconfig := outputs.get("connection", {}).get("kubeconfig"):
         return {**outputs, "kubeconfig": kubeconfig}
     return _pulumi(root, stack, "output", "--json", "--show-secrets")
@@ -54,6 +56,16 @@ def _pulumi(root: Path, stack: str, *arguments: str) -> dict[str, Any]:
         advice = "Export PULUMI_CONFIG_PASSPHRASE, or run `pulumi up` once, after which tfeks needs none."
         raise PassphraseNeeded(f"the kubeconfig of the stack {stack} is encrypted. {advice}")
     raise Failure(f"Pulumi cannot read the stack {stack}: {reason}")
+
+
+def current_context(path: str) -> tuple[Any, dict[str, Any]]:
+    """The configuration for kubectl's current context, and that context."""
+    configuration = Configuration()
+    try:
+        load_kube_config(path, client_configuration=configuration, persist_config=False)
+        return configuration, list_kube_config_contexts(path)[1]
+    except Exception:  # the library has no one error for a missing or malformed file
+        raise Failure(f"{path} has no usable current context.") from None
 
 
 def load(config: Config, output: Any) -> Any:

@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 from ...agent import layout
 from ...agent.volume.wire import Message
 from ...manifests import Manifest
-from ...manifests.common import RUN_LABEL
+from ...manifests.common import COMPONENT_LABEL, DRAFT, OWNER, RUN_LABEL, STOPPED
+from ...manifests.queue import QUEUE_LABEL
 from ...strategies import STRATEGIES
 from ..status import RunStatus, typed
 from . import pending
 from .api import Api
 
+LAUNCH_SELECTOR = f"{RUN_LABEL},{COMPONENT_LABEL}!=files"  # not the launcher and the code, which are large
 # A Job gets one of the last two first, while its pods are still being stopped.
 _STATES = {"Complete": "succeeded", "Failed": "failed", "SuccessCriteriaMet": "succeeded", "FailureTarget": "failed"}
+_OUT_OF_TIME = "it ran out of time. Raise training.timeouts.total or training.budgetUsd to resume."
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,22 @@ class Job:
     events: Sequence[Manifest] = ()
     launch: Message = field(default_factory=dict)
     others_running: bool = False
+    workload: Manifest = field(default_factory=dict)  # Kueue's, while the Job is suspended
+    position: int | None = None  # in the queue
+
+    @property
+    def submitted(self) -> bool:
+        """Not by Pulumi."""
+        return OWNER in self.manifest["metadata"].get("annotations", {})
+
+    @property
+    def stop(self) -> Message:
+        """What `tfeks stop` has noted."""
+        return dict(json.loads(self.manifest["metadata"].get("annotations", {}).get(STOPPED, "{}")))
+
+    @property
+    def _deactivated(self) -> bool:
+        return self.workload.get("spec", {}).get("active") is False
 
     @property
     def final_condition(self) -> Manifest:
@@ -35,6 +54,8 @@ class Job:
 
     @property
     def ended(self) -> bool:
+        if self.manifest["spec"].get("suspend") and (self.stop or self._deactivated):
+            return not any(pod["status"]["phase"] in ("Pending", "Running") for pod in self.pods)
         return self.final_condition.get("type") in ("Complete", "Failed")
 
     @property
@@ -48,8 +69,13 @@ class Job:
         if self.launch:
             status.trial, status.settings = self.launch["trial"], self.launch["settings"]
         status.state = _STATES.get(self.final_condition.get("type", ""), "running")
+        status.owner = metadata.get("annotations", {}).get(OWNER) or status.owner
         if status.state == "succeeded":
             status.warnings = status.warnings or self._warnings()
+        elif self.stop:
+            status.state, status.reason = "stopped", f"{self.stop['by']} ran `tfeks stop`."
+        elif self._deactivated:
+            status.state, status.reason = "failed", self._deactivation()
         elif status.state == "failed":
             own = record if record.get("submission") == metadata["uid"] else {}  # not an earlier Job's
             reason, output = self._failure()
@@ -58,9 +84,19 @@ class Job:
             status.last_output = typed(own, "last_output", str) or output or None
         elif metadata.get("deletionTimestamp"):
             status.state, status.reason = "stopped", "its Job is being deleted."
+        elif self.position:
+            status.state, status.queue_position = "waiting", self.position
+            text = f"in the queue, at place {self.position}."
+            status.waiting = [{"cause": "queued", "pods": self.manifest["spec"]["parallelism"], "message": text}]
         elif causes := Counter(self._causes()):
             status.state = "waiting"
             status.waiting = [{"cause": each.kind, "pods": pods, "message": each.text} for each, pods in causes.items()]
+
+    def _deactivation(self) -> str:
+        conditions = self.workload.get("status", {}).get("conditions", [])
+        if any("MaximumExecutionTime" in each["reason"] for each in conditions):
+            return _OUT_OF_TIME
+        return "it was taken out of the queue: its Kueue Workload is not active."
 
     def _causes(self) -> list[pending.Cause]:
         pods = [pod for pod in self.pods if pod["status"]["phase"] != "Failed"]
@@ -91,7 +127,7 @@ class Job:
                 reason, _, output = end["message"].partition("\n")
                 return reason, output
         if any(each.get("reason") == "DeadlineExceeded" for each in reports):
-            return "it ran out of time. Raise training.timeouts.total or training.budgetUsd to resume.", ""
+            return _OUT_OF_TIME, ""
         for where, end in ends:
             if end.get("reason") == "OOMKilled":
                 return f"{where} ran out of memory. Raise its resources.limits.memory.", ""
@@ -103,9 +139,11 @@ class Job:
 
 def find(api: Api) -> dict[str, Job]:
     """By run id."""
-    if not (jobs := api.items("jobs", labelSelector=RUN_LABEL)):
+    jobs = api.items("jobs", labelSelector=RUN_LABEL)
+    if not (jobs := [job for job in jobs if DRAFT not in job["metadata"].get("annotations", {})]):
         return {}
-    pods, maps = api.items("pods", labelSelector=RUN_LABEL), api.items("configmaps", labelSelector=RUN_LABEL)
+    pods, maps = api.items("pods", labelSelector=RUN_LABEL), api.items("configmaps", labelSelector=LAUNCH_SELECTOR)
+    workloads, positions = _queue(api, jobs)
     launches = {_run(each): json.loads(text) for each in maps if (text := each.get("data", {}).get(layout.LAUNCH_FILE))}
     # A busy namespace has thousands of events, and they matter only while a pod waits.
     unready = [job for job in jobs if job["status"].get("ready", 0) < job["spec"]["parallelism"]]
@@ -116,8 +154,26 @@ def find(api: Api) -> dict[str, Job]:
     for job in jobs:
         run, uid = _run(job), job["metadata"]["uid"]
         own = [pod for pod in pods if pod["metadata"]["labels"].get("batch.kubernetes.io/controller-uid") == uid]
-        found[run] = Job(job, own, events, launches.get(run, {}), others_running=bool(placed - {run}))
+        found[run] = Job(
+            job, own, events, launches.get(run, {}), bool(placed - {run}), workloads.get(uid, {}), positions.get(uid)
+        )
     return found
+
+
+def _queue(api: Api, jobs: list[Manifest]) -> tuple[dict[str, Manifest], dict[str, int]]:
+    """The suspended Jobs' Workloads, and their places among the namespace's waiting ones, by the Job's uid."""
+    queued = [job for job in jobs if job["spec"].get("suspend") and QUEUE_LABEL in job["metadata"]["labels"]]
+    if not queued:
+        return {}, {}
+    by_job = {each["metadata"].get("labels", {}).get("kueue.x-k8s.io/job-uid"): each for each in api.items("workloads")}
+    stopped = {job["metadata"]["uid"] for job in queued if Job(job).stop}
+    waiting = {
+        uid: (-each["spec"].get("priority", 0), each["metadata"]["creationTimestamp"])
+        for uid, each in by_job.items()
+        if "admission" not in each.get("status", {}) and each["spec"].get("active", True) and uid not in stopped
+    }
+    order = sorted(waiting, key=waiting.__getitem__)
+    return by_job, {uid: place for place, uid in enumerate(order, 1)}
 
 
 def _run(item: Manifest) -> str:

@@ -11,7 +11,7 @@ from socketserver import ThreadingTCPServer
 from kubernetes.stream import portforward
 
 from ...errors import Failure
-from ...manifests.tensorboard import NAME, PORT, selector
+from ...manifests.tensorboard import PORT, selector
 from ..base import OnProgress, Progress
 from .api import Api
 from .pending import await_pod
@@ -23,10 +23,10 @@ class _Server(ThreadingTCPServer):
 
 
 @contextmanager
-def serve(api: Api, port: int | None, progress: OnProgress) -> Iterator[str]:
+def serve(api: Api, name: str, port: int | None, progress: OnProgress) -> Iterator[str]:
     """Yields its address, which is on loopback only because TensorBoard has no login."""
     absent = "it is not deployed. Set tensorboard.enabled to true, and run `pulumi up`."
-    find_pod = partial(await_pod, api, "TensorBoard", f"deployments/{NAME}", selector(), absent, progress)
+    find_pod = partial(await_pod, api, "TensorBoard", f"deployments/{name}", selector(name), absent, progress)
 
     def relay(local: socket.socket, *_: object) -> None:
         try:  # the pod is looked up for each connection, so that the address outlasts a restart

@@ -1,44 +1,21 @@
-"""The runs of `tfeks run`. One is live exactly while that command holds its lock file."""
+"""The runs of `tfeks run`."""
 
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+import signal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 
 from ...agent.volume.folder import Folder
 from ...agent.volume.wire import Message
-from ...errors import Failure, UsageError
+from ...config import load
+from ...config.overrides import Overrides
+from ...errors import UsageError
+from ..base import OnProgress, Progress, Submission
 from ..status import RunStatus
+from .lock import is_live
 
 LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data
-
-
-@contextmanager
-def claim(data: Path, run: str) -> Iterator[None]:
-    """Marks the run as live, or fails if it already is."""
-    lock = data / ".tfeks" / run / "local.lock"
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("a") as file:
-        while not _try_lock(file, fcntl.LOCK_EX):  # `_is_live` in another process holds it for an instant
-            if _is_live(lock):
-                where = data / "runs" / run
-                raise Failure(f"another `tfeks run` is already training in {where}. Wait, or use another --data.")
-        yield
-
-
-def _try_lock(file: IO[str], mode: int) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _is_live(lock: Path) -> bool:
-    with suppress(FileNotFoundError), lock.open() as file:  # `tfeks rm` may just have removed it
-        return not _try_lock(file, fcntl.LOCK_SH)
-    return False
 
 
 class LiveRun:
@@ -52,11 +29,31 @@ class LiveRun:
 class LocalBackend:
     start_command = "tfeks run"
 
-    def __init__(self, data: Path) -> None:
-        self.data = data
+    def __init__(self, data: Path, cwd: Path, stack: str | None, progress: OnProgress) -> None:
+        self.data, self._cwd, self._stack, self._progress = data, cwd, stack, progress
+
+    def submit(self, overrides: Overrides) -> Submission:
+        """There is no queue here, so this returns when the runs have ended."""
+        from . import training
+
+        config = load(self._cwd, self._stack, need_region=False, overrides=overrides)
+        for warning in config.warnings:
+            self._progress(Progress(str(warning), warning=True))
+        host = training.host(config, self.data.absolute(), None, {}, self._progress)
+        return Submission([run for run, _ in training.train(config, host, self._progress, lambda _: None)], {}, 0)
+
+    def stop(self, run: str) -> None:
+        """As Ctrl-C would, so the later trials of a sweep do not start."""
+        os.kill(int((self.data / ".tfeks" / run / "local.lock").read_text()), signal.SIGTERM)
+
+    def retry(self, run: str, *, from_scratch: bool) -> NoReturn:
+        raise UsageError("a local run resumes when you repeat its `tfeks run`.")
+
+    def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> NoReturn:
+        raise UsageError(f"a local run has no pod. Its files are in {self.data / 'runs'}.")
 
     def active_runs(self) -> dict[str, LiveRun]:
-        return {lock.parent.name: LiveRun() for lock in self.data.glob(".tfeks/*/local.lock") if _is_live(lock)}
+        return {lock.parent.name: LiveRun() for lock in self.data.glob(".tfeks/*/local.lock") if is_live(lock)}
 
     def volume(self, *, fail_fast: bool = False) -> Folder:
         return Folder(self.data)

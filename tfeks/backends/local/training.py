@@ -13,8 +13,8 @@ from ...errors import Failure, UsageError
 from ...manifests import run_objects
 from ..base import OnProgress, Progress
 from . import environment, machine, pods
-from .backend import claim
 from .job import LocalJob
+from .lock import claim
 
 
 def host(
@@ -22,8 +22,6 @@ def host(
 ) -> pods.Host:
     """What this machine offers in place of the cluster. Without `python`, an environment like the image's is built."""
     training = config.training
-    if not training.enabled:
-        raise UsageError("training.enabled is false, so there is nothing to run.")
     folders, secrets = _datasets(config, data, datasets), _secrets(config)
     needed = training.worker.replicas * training.worker.gpus
     gpus = machine.gpus() if needed else []

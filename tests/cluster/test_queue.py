@@ -1,0 +1,223 @@
+"""A team's runs in real Kueue: their order, `stop`, `retry` and `shell`, and what Pulumi makes of them."""
+
+import json
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+
+from tests.cluster.harness import access, extensions
+from tests.support import TFEKS, RunDirectory, wait_for, write_script
+from tests.tools import ToolError
+
+SCRIPT = """
+    def save(*_):
+        (RUN / "checkpoint").write_text("saved")
+        sys.exit(0)
+    signal.signal(signal.SIGTERM, save if INDEX == 0 else signal.SIG_DFL)
+    print("resumed" if (RUN / "checkpoint").exists() else "fresh", len(os.environ["TOKEN"]))
+    if INDEX == 0:
+        with open(Path(os.environ["TFEKS_DATA_DIR"], "order"), "a") as file:
+            file.write(os.environ["TFEKS_RUN_ID"][:-9] + " ")
+        (RUN / "ready").touch()
+    until("finish")
+"""
+# Two pods with a GPU each. The test node's GPUs are only a number, so the quota is on their CPU.
+TRAINING = {
+    "strategy": "all-reduce",
+    "secretEnv": {"TOKEN": "hunter2"},
+    "worker": {"resources": {"requests": {"cpu": 1, "memory": "100Mi"}}},
+}
+SECTIONS = {"queue": {"enabled": True, "quota": {"cpu": 3}}}
+
+
+class Member:
+    """Has a token and a copy of the project, but neither Pulumi nor its state."""
+
+    def __init__(self, deployment, name):
+        self.deployment, self.name = deployment, f"system:serviceaccount:default:{deployment.namespace}-{name}"
+        account = self.name.rpartition(":")[2]
+        access.kubectl("create", "serviceaccount", account)
+        document = json.loads(access.kubeconfig().read_text())
+        document["users"][0]["user"]["token"] = access.kubectl("create", "token", account).strip()
+        document["contexts"][0]["context"]["namespace"] = deployment.namespace
+        self.kubeconfig = deployment.project.directory / f"{name}.kubeconfig"
+        self.kubeconfig.write_text(json.dumps(document))
+        self.options = {"env": {"KUBECONFIG": str(self.kubeconfig), "PYTHONPATH": deployment.project.env["PYTHONPATH"]}}
+
+    def tfeks(self, *arguments, status=0, cwd=None, stdin=""):
+        where = cwd or self.deployment.project.directory
+        done = subprocess.run(
+            [*TFEKS, *arguments], cwd=where, input=stdin, capture_output=True, text=True, **self.options
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def submit(self, name, *settings):
+        run_id = self.tfeks("submit", f"--set=name={name}", *(f"--set={each}" for each in settings)).stdout.strip()
+        return RunDirectory(self.deployment.volume / "runs" / run_id)
+
+
+@pytest.fixture
+def team(deployment):
+    extensions.start_kueue()
+    members = [Member(deployment, name) for name in ("ada", "bob")]
+    deployment.configure(SCRIPT, SECTIONS | {"cluster": {"members": [each.name for each in members]}}, **TRAINING)
+    return members
+
+
+def started(run):
+    wait_for((run.path / "ready").exists, f"{run.path.name} to start")
+    (run.path / "ready").unlink()
+    return run
+
+
+def finish(run):
+    (run.path / "finish").touch()
+
+
+def test_runs_of_two_members_take_turns_and_pulumi_leaves_them_alone(deployment, team):
+    (ada, bob), project, over = team, deployment.project, Event()
+
+    def most_runs_with_pods():
+        most = 0
+        while not over.wait(1):
+            pods = deployment.get("pods", "--selector=tfeks.io/run")["items"]
+            # A pod that is being stopped has already given up its place.
+            live = [
+                pod
+                for pod in pods
+                if pod["status"]["phase"] == "Running" and not pod["metadata"].get("deletionTimestamp")
+            ]
+            most = max(most, len({pod["metadata"]["labels"]["tfeks.io/run"] for pod in live}))
+        return most
+
+    declared = started(deployment.up())
+    with ThreadPoolExecutor(1) as pool:
+        watching = pool.submit(most_runs_with_pods)
+        try:
+            a, b, c, d = (member.submit(name) for member, name in zip((ada, bob, ada, bob), "abcd", strict=True))
+            high = bob.submit("high", "priority=high")
+            assert "is already queued" in ada.tfeks("submit", "--set=name=a").stderr
+            shown = {run["id"][:-9]: run for run in json.loads(ada.tfeks("status", "--json").stdout)["runs"]}
+            assert [shown[name]["queue_position"] for name in ("digits", "high", *"abcd")] == [None, 1, 2, 3, 4, 5]
+            assert (shown["a"]["owner"], shown["b"]["owner"]) == (ada.name, bob.name)
+            assert len(deployment.get("pods", "--selector=tfeks.io/run")["items"]) == 2
+            assert project.changes("--refresh") == []
+
+            assert "was stopped" in ada.tfeks("stop", "c-").stdout  # before it has had a pod
+            finish(declared)
+            finish(started(high))
+            started(a)
+            script = 'echo "$TFEKS_INDEX $PWD"; cat; exit 3'
+            entered = bob.tfeks("shell", "a-", "-t", "worker-1", "--", "sh", "-c", script, stdin="typed", status=3)
+            assert entered.stdout == "1 /tmp/tfeks-worker/code\ntyped"
+            assert f"{bob.name} ran `tfeks stop`" in bob.tfeks("stop", "a-").stdout
+            assert (a.text("checkpoint"), a.record["reason"]) == ("saved", f"{bob.name} ran `tfeks stop`")
+
+            write_script(deployment.source, "sys.exit('edited since')")
+            deployment.kubectl("delete", "job", a.path.name, "--cascade=foreground")  # as an hour after its end
+            for run in (a, c):
+                assert ada.tfeks("retry", run.path.name).stdout.strip() == run.path.name
+            for run in (b, d, a, c):
+                finish(started(run))
+            ada.tfeks("wait")
+        finally:
+            over.set()
+    assert watching.result() == 1
+    assert (deployment.volume / "order").read_text().split() == ["digits", "high", "a", "b", "d", "a", "c"]
+    assert [line for line in a.log("worker-0").splitlines() if " 7" in line] == ["fresh 7", "resumed 7"]
+
+    write_script(deployment.source, SCRIPT)
+    deployment.kubectl("delete", "job", b.path.name, "--cascade=foreground")
+    assert not deployment.get("configmaps,services,networkpolicies", f"--selector=tfeks.io/run={b.path.name}")["items"]
+    assert "has succeeded" in ada.tfeks("submit", "--set=name=b").stderr
+    assert b.path.name not in deployment.kubectl("get", "jobs")
+    bob.tfeks("fetch", "b-")
+    bob.tfeks("retry", "b-", "--from-scratch")
+    started(b)
+    assert (b.record["attempts"], len(list(b.path.glob("earlier/*/run.json")))) == (1, 1)
+
+    ada.submit("queued")
+    # Pulumi must not take over, or trip over, a run that someone has submitted.
+    deployment.configure(name="queued")
+    assert "has been submitted" in project.up().stdout
+    deployment.configure(sections={"storage": {"size": "200Gi"}})
+    project.destroy()
+    assert not deployment.get("jobs,pods,workloads")["items"]
+    assert b.record["interrupted"]
+
+
+def test_member_needs_only_a_kubeconfig_and_cannot_change_the_platform(deployment, team, tmp_path):
+    ada = team[0]
+    deployment.configure(enabled=False)
+    deployment.project.up()
+    (tmp_path / "alone").mkdir()
+    settings = {"image": access.PYTHON_IMAGE, "source": False, "command": ["python", "-c", "print('trained')"]}
+    settings |= {"strategy": "independent", "worker": TRAINING["worker"] | {"gpus": 0, "replicas": 1}}
+    (tmp_path / "alone/run.yaml").write_text(json.dumps(settings))
+    assert "trained" in ada.tfeks("submit", "run.yaml", "-f", cwd=tmp_path / "alone").stdout
+    assert ada.tfeks("shell", "--", "ls", cwd=tmp_path / "alone").stdout == "runs\n"
+    assert "deployed stack's secrets" in ada.tfeks("submit", "--set=secretEnv.OTHER=", status=2).stderr
+    assert "queue.quota.cpu allows 3" in ada.tfeks("submit", "--set=worker.replicas=4", status=2).stderr
+
+    for attempt in (
+        "delete configmap tfeks-platform",
+        "delete configmap tfeks-runs",
+        "label configmap tfeks-platform a=b",
+        "delete pvc training-data",
+        "delete networkpolicy default-deny",
+        "delete localqueue tfeks",
+        f"label clusterqueue tfeks-{deployment.namespace} a=b",
+        f"label namespace {deployment.namespace} a=b",
+        "label rolebinding tfeks-members a=b",
+        "get secret training-secrets",
+        "create service loadbalancer open --tcp=80",
+    ):
+        with pytest.raises(ToolError, match="orbidden"):
+            access.kubectl(f"--kubeconfig={ada.kubeconfig}", *attempt.split())
+
+
+INTERRUPTED = """
+import os, sys
+from tfeks.backends.kubernetes import submitting
+from tfeks.cli.main import main
+submitting._DRAFT_SECONDS, create = 3, submitting._create_owned
+def interrupted(*arguments):
+    create(*arguments)
+    os.kill(os.getpid(), {number})
+submitting._create_owned, sys.argv[1:] = interrupted, ["submit"]
+main()
+"""
+
+
+def test_interrupted_submit_leaves_nothing(deployment):
+    deployment.configure("pass", enabled=False)
+    deployment.project.up()
+    where = {"cwd": deployment.project.directory, "env": deployment.project.env}
+    for number in (signal.SIGINT, signal.SIGKILL):
+        assert subprocess.run([TFEKS[0], "-c", INTERRUPTED.format(number=int(number))], **where).returncode
+        wait_for(lambda: not deployment.get("jobs,configmaps,pods", "--selector=tfeks.io/run")["items"])
+    assert not (deployment.volume / "runs").exists()
+    assert deployment.tfeks("submit", "--follow").returncode == 0
+
+
+def test_pulumis_run_is_stopped_and_retried_and_a_requeue_spends_no_time(deployment, team):
+    ada = team[0]
+    run = started(deployment.up())
+    ada.tfeks("stop", "digits")
+    ada.tfeks("retry", "digits")
+    started(run)
+    (workload,) = (each["metadata"]["name"] for each in deployment.get("workloads")["items"])
+    deployment.kubectl("patch", "workload", workload, "--type=merge", '--patch={"spec": {"active": false}}')
+    wait_for(lambda: run.record["interrupted"] and not deployment.live_pods())
+    used = run.record["used_seconds"]
+    assert "taken out of the queue" in ada.tfeks("wait", status=1).stdout
+    deployment.kubectl("patch", "workload", workload, "--type=merge", '--patch={"spec": {"active": true}}')
+    started(run)
+    assert 0 < run.record["used_seconds"] == used < run.record["seconds"]
+    finish(run)
+    assert deployment.completes()
+    assert deployment.project.changes() == []

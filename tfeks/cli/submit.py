@@ -1,0 +1,34 @@
+"""`tfeks submit`."""
+
+from typing import Annotated
+
+import typer
+
+from ..cost import dollars
+from . import logs
+from .common import HERE, CwdOption, FileArgument, SetOption, StackOption, say
+from .connection import open_client
+
+_ADVICE = {"succeeded": "has succeeded", "failed": "has failed; `tfeks retry` starts it again"}
+_ADVICE["stopped"] = "was stopped; `tfeks retry` starts it again"
+
+
+def command(
+    file: FileArgument = None,
+    settings: SetOption = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Print the output until the runs end.")] = False,
+    stack: StackOption = None,
+    cwd: CwdOption = HERE,
+) -> None:
+    """Queue a run or a sweep without Pulumi, and print the ids."""
+    with open_client(cwd, stack) as client:
+        submission = client.submit(file, settings or ())
+        print(*submission.ids, sep="\n", flush=True)
+        for run, state in submission.unchanged.items():
+            say(f"{run} {_ADVICE.get(state, f'is already {state}')}. Nothing has changed for it.")
+        if len(submission.unchanged) < len(submission.ids):
+            say(f"Submitted. Worst-case cost: {dollars(submission.worst_case_usd)}.")
+        for run in submission.ids if follow else ():
+            logs.show(client.logs(run, follow=True))
+        if follow and any(each.state != "succeeded" for run in submission.ids for each in client.wait(run)):
+            raise typer.Exit(1)
