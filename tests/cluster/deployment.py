@@ -86,7 +86,8 @@ class Deployment:
 
     def outcome(self):
         """Waits for the Job's end, and returns its last condition's type and reason."""
-        self.kubectl("wait", f"job/{self.id}", "--for=jsonpath={.status.conditions[0].status}=True", "--timeout=8m")
+        ending = "{.status.conditions[-1].status}"  # a queued Job's first is Suspended
+        self.kubectl("wait", f"job/{self.id}", f"--for=jsonpath={ending}=True", "--timeout=8m")
 
         def ended():
             conditions = self.job()["status"]["conditions"]

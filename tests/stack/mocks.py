@@ -99,7 +99,9 @@ class Result:
 
     def objects(self) -> list[Resource]:
         return [
-            each for each in self.resources.values() if each.kind.startswith("kubernetes:") and each.kind != "kubernetes:Release"
+            each
+            for each in self.resources.values()
+            if each.kind.startswith("kubernetes:") and each.kind != "kubernetes:Release"
         ]
 
     def needs(self, resource: Resource) -> set[str]:

@@ -146,6 +146,6 @@ class PlatformInfo(Section):
     helpers: HelperPods
     version: str
     secrets: tuple[str, ...]  # their names
-    queue: str | None  # the LocalQueue
+    queue: str | None = None  # the LocalQueue
     owns_queue: bool
     quota: Quota

@@ -7,7 +7,8 @@ import sys
 import termios
 import tty
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from kubernetes.stream import stream
 
@@ -57,26 +58,32 @@ def beside_volume(api: Api, pod: str, folder: str, command: Sequence[str]) -> in
 def _run(api: Api, pod: str, container: str, arguments: list[str]) -> int:
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
     options = {"container": container, "command": ["python3", "-I", "-c", _ENTER, *arguments], "tty": terminal}
-    options |= {"stdin": True, "stdout": True, "stderr": not terminal, "binary": True, "capture_all": False}
+    options |= {"stdin": True, "stdout": True, "stderr": not terminal, "binary": True}
     with closing(api.connect(stream, "exec", pod, _preload_content=False, **options)) as process, _raw(terminal):
         inputs, size = [sys.stdin.fileno()], os.terminal_size((0, 0))
         while process.is_open():
             if terminal and size != (size := os.get_terminal_size()):
                 process.write_channel(_RESIZE, json.dumps({"Width": size.columns, "Height": size.lines}))
             if select.select(inputs, [], [], 0)[0]:
-                if data := os.read(inputs[0], 2**16):
-                    process.write_stdin(data)
-                else:
-                    inputs.clear()
-                    process.close_channel(_STDIN)
+                with suppress(OSError):  # the command may have ended without reading
+                    if data := os.read(inputs[0], 2**16):
+                        process.write_stdin(data)
+                    else:
+                        inputs.clear()
+                        process.close_channel(_STDIN)
             process.update(0.02)
-            for channel, output in ((_STDOUT, sys.stdout), (_STDERR, sys.stderr)):
-                output.buffer.write(process.read_channel(channel) or b"")
-                output.buffer.flush()
+            _show(process)
+        _show(process)  # reading one channel may have brought more of the other
         try:
             return int(process.returncode)
         except (KeyError, TypeError, ValueError):
             raise Failure(f"lost the connection to the pod {pod}.") from None
+
+
+def _show(process: Any) -> None:
+    for channel, output in ((_STDOUT, sys.stdout), (_STDERR, sys.stderr)):
+        output.buffer.write(process.read_channel(channel))
+        output.buffer.flush()
 
 
 @contextmanager
