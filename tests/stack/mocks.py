@@ -17,6 +17,7 @@ from typing import Any
 import pulumi
 from pulumi.runtime import config as runtime_config
 from pulumi.runtime import mocks, settings, stack
+from pulumi.runtime.rpc_manager import RPCManager
 
 from tests.engine.standins.aws_account import Account, Failure
 from tests.engine.standins.aws_tables import ACCOUNT
@@ -154,6 +155,8 @@ class _Monitor(mocks.MockMonitor):
     """Records the options and secrets that `Mocks.new_resource` is not shown."""
 
     def RegisterResource(self, request):
+        # This thread has its own event loop. The program's loop must not await what a resource reference starts on it.
+        settings.SETTINGS.rpc_manager, settings.SETTINGS.outputs = RPCManager(), set()
         response = super().RegisterResource(request)
         if request.type != "pulumi:pulumi:Stack":
             outputs = plain(decode(response.object)) | {"id": response.id}
