@@ -114,7 +114,7 @@ def test_run_json_of_a_later_format_is_left_alone(local):
     run.path.mkdir(parents=True)
     (run.path / "run.json").write_text(json.dumps({"format": 2}))
     done = local.run()
-    assert (done.returncode, "not in format 1" in done.stderr, run.record) == (1, True, {"format": 2})
+    assert (done.returncode, "has format 2" in done.stderr, run.record) == (1, True, {"format": 2})
 
 
 @pytest.mark.parametrize("command", ["validate", "render", "run"])
