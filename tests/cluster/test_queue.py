@@ -105,7 +105,10 @@ def test_runs_of_two_members_take_turns_and_pulumi_leaves_them_alone(deployment,
             assert [shown[name]["queue_position"] for name in ("digits", "high", *"abcd")] == [None, 1, 2, 3, 4, 5]
             assert (shown["a"]["owner"], shown["b"]["owner"]) == (ada.name, bob.name)
             assert len(deployment.get("pods", "--selector=tfeks.io/run")["items"]) == 2
-            assert [step for step in project.changes("--refresh") if step[0] != "refresh"] == []
+            assert project.changes() == []
+            # A refresh marks a Job that has not ended as unready, which is an update with no difference.
+            steps = [step for step in project.preview("--refresh")["steps"] if step["op"] not in ("same", "refresh")]
+            assert [(step["op"], step.get("detailedDiff")) for step in steps] in ([], [("update", {})])
 
             assert "was stopped" in ada.tfeks("stop", "c-").stdout  # before it has had a pod
             finish(declared)

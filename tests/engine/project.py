@@ -131,9 +131,9 @@ class Project:
     def preview(self, *arguments: str) -> dict:
         return json.loads(self.pulumi("preview", "--json", *arguments).stdout)
 
-    def changes(self, *arguments: str) -> list[tuple[str, str, str]]:
+    def changes(self) -> list[tuple[str, str, str]]:
         """What a preview would do, as (operation, type, name); empty if nothing."""
-        steps = [(step["op"], *step["urn"].split("::", 3)[2:]) for step in self.preview(*arguments)["steps"]]
+        steps = [(step["op"], *step["urn"].split("::", 3)[2:]) for step in self.preview()["steps"]]
         return [(op, types.split("$")[-1], name) for op, types, name in steps if op not in ("same", "read")]
 
     def outputs(self) -> dict:
