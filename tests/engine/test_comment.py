@@ -118,7 +118,9 @@ def test_move_to_an_existing_cluster_deletes_the_cluster_and_its_nodes(deployed,
 
 
 def test_providers_error_is_a_failed_preview(deployed):
-    text = comment(deployed, status=1, cluster={"existing": {"context": "absent"}})
+    # The API server refuses two classes, and the provider asks it in a preview.
+    ingress = {"host": "example.test", "className": "one", "annotations": {"kubernetes.io/ingress.class": "other"}}
+    text = comment(deployed, status=1, tensorboard={"enabled": True, "ingress": ingress})
     assert "The preview failed" in text
     assert "Cost" not in text
 
