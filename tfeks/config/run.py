@@ -89,6 +89,7 @@ class Timeouts(Section):
     start: f.Seconds = key("20m", "How long pods wait for a missing peer before the run fails.")
     stall: f.Seconds = key("30m", "How long a run may show no progress before it is restarted.")
     finish: f.Seconds = key("10m", "The longest that other workers may go on after the lead.")
+    idle_gpu: f.Seconds | None = key(None, "Fail a run whose GPUs do nothing for this long. Unset: only warn.")
     total: f.Seconds = key("24h", "The longest that a run may take.")
 
 
@@ -119,6 +120,7 @@ class Training(Section):
     secret_env: dict[f.EnvName, f.Secret] = key({}, "Environment variables from Pulumi secrets.")
     worker: Worker = key({}, "")
     parameter_server: ParameterServer = key({}, "")
+    pool: f.Label = key("gpu", "The node pool: `gpu`, which is `cluster.gpuNodes`, or one of `cluster.pools`.")
     node_selector: dict[f.LabelKey, f.LabelValue] = key({}, "Existing cluster: labels that nodes must have.")
     tolerations: tuple[Toleration, ...] = key([], "More Kubernetes tolerations.")
     image_pull_secrets: Annotated[tuple[Annotated[f.ObjectName, BeforeValidator(_secret_name)], ...], f.OneOrMore] = (

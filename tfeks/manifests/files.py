@@ -22,7 +22,7 @@ CHUNK_BYTES = 192_000
 _LAUNCHER_FILES = ("__init__.py", "agent/*.py", "agent/site/*.py", "strategies/*.py")
 _POD_KEYS = {
     *("name", "strategy", "worker", "parameter_server", "node_selector", "tolerations", "image_pull_secrets"),
-    *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify"),
+    *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify", "pool"),
 }
 FOLDER_MARK = "--"  # a ConfigMap's key cannot hold a slash
 

@@ -4,13 +4,11 @@ from ..agent import layout
 from ..config import RunSpec
 from ..config.run import ServerResources, WorkerResources
 from ..config.values import format_millicores, format_size
-from . import queue, volumes
+from . import queue, scheduling, volumes
 from .common import (
     AWAIT_CREATION,
     COMPONENT_LABEL,
     GPU,
-    GPU_TOLERATION,
-    GROUP_LABEL,
     MANAGED_BY,
     RUN_LABEL,
     SERVICE_ACCOUNT,
@@ -76,15 +74,14 @@ def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
 
 def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     training = spec.training
-    volume_labels, affinity = volumes.same_node(spec.platform)
+    placement_labels, placement = scheduling.labels_and_fields(spec, run)
     sources, mounts = _volumes(spec, files)
     body: Manifest = {
         "restartPolicy": training.restart_policy,
         "subdomain": run.id,
         "serviceAccountName": SERVICE_ACCOUNT + spec.platform.suffix,
         **restricted_pod(training.image_pull_secrets),
-        **_placement(spec),
-        **affinity,
+        **placement,
         "containers": [_container(spec, run, "worker", training.worker.resources, mounts)],
         "volumes": sources,
     }
@@ -94,21 +91,10 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     if spec.placement.waits_for_nodes:  # unlike the Job's deadline, this one starts when the pod gets its node
         body["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
     metadata = {
-        "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **volume_labels},
+        "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **placement_labels},
         "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
     }
     return {"metadata": metadata, "spec": body}
-
-
-def _placement(spec: RunSpec) -> Manifest:
-    training = spec.training
-    selector = training.node_selector | (
-        {} if spec.placement.group == "existing" else {GROUP_LABEL: spec.placement.group}
-    )
-    tolerations = [dict(GPU_TOLERATION)] if spec.placement.group == "gpu" or training.worker.gpus else []
-    tolerations += training.plain_tolerations
-    placement = {"nodeSelector": dict(sorted(selector.items())), "tolerations": tolerations}
-    return {key: value for key, value in placement.items() if value}
 
 
 def _volumes(spec: RunSpec, files: dict[str, list[Manifest]]) -> tuple[list[Manifest], list[Manifest]]:
