@@ -176,10 +176,11 @@ class LocalProject:
     def run(self, *arguments, python=sys.executable):
         return self.tfeks("run", "--python", python, *arguments)
 
-    def start(self, *arguments, python=sys.executable):
+    def start(self, *arguments, python=sys.executable, capture=False):
         """`tfeks run` in the background, as the leader of a process group like a shell's job."""
         command = [*TFEKS, "run", "--python", str(python), *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.directory, env=self.env, start_new_session=True)
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} if capture else {}
+        return subprocess.Popen(command, cwd=self.directory, env=self.env, start_new_session=True, **output)
 
     def rendered(self):
         return list(yaml.safe_load_all(self.tfeks("render").stdout))

@@ -17,7 +17,7 @@ from .objects import Submitter
 from .upgrades import Previous, Submission, address
 
 # Kubernetes refuses to change these, and the provider does not know it.
-_IMMUTABLE = ["spec.completionMode", "spec.podFailurePolicy", "spec.successPolicy"]
+_IMMUTABLE = ["spec.completionMode", "spec.podFailurePolicy", "spec.successPolicy", "spec.backoffLimitPerIndex"]
 # Lets the Job's own deadline, with its clearer message, pass before Pulumi's.
 _GRACE_SECONDS = 600
 _QUEUE_SECONDS = 30 * 86400
@@ -65,6 +65,8 @@ class Training(pulumi.ComponentResource):
         secrets = [submit(hidden, namespace)] if hidden else []  # the SDK makes `stringData` a Pulumi secret
         for item in workload.team:
             submit(item, namespace)
+        *rights, watcher = workload.watcher
+        submit(watcher, [*needs, *(submit(item, namespace) for item in rights)])
         queue: list[pulumi.Resource] = []
         for item in workload.queue:  # each refers to the ones before it
             queue.append(submit(item, [*needs, *namespace, *queue]))

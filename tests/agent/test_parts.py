@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfeks.agent.activity import fingerprint
-from tfeks.agent.output import Redactor
+from tfeks.agent.masking import Redactor
 from tfeks.manifests.files import launcher_source
 
 

@@ -98,15 +98,18 @@ def test_failed_run_gets_new_retries_when_it_is_submitted_again(local):
     assert counts(local.run_directory()) == ("succeeded", 3, 0, 0)
 
 
-def test_restarts_after_losses_have_a_bound_of_their_own(local):
-    script = """
-        (RUN / "checkpoints").mkdir(exist_ok=True)
-        (RUN / "checkpoints" / str(START)).touch()
-        os.kill(os.getpid(), signal.SIGKILL)
+@pytest.mark.slow
+@pytest.mark.parametrize(("progress", "status"), [(True, "succeeded"), (False, "failed")])
+def test_restarts_after_losses_are_bounded_only_without_a_new_checkpoint(local, progress, status):
+    script = f"""
+        if {progress}:
+            (RUN / "checkpoints" / str(START)).mkdir(parents=True)
+        if START <= {MAX_RESTARTS + 1}:
+            os.kill(os.getpid(), signal.SIGKILL)
     """
-    local.configure(script, strategy="all-reduce", worker={"replicas": 1}, backoffLimit=0)
-    assert local.run().returncode == 1
-    assert counts(local.run_directory()) == ("failed", MAX_RESTARTS + 1, 0, MAX_RESTARTS + 1)
+    local.configure(script, strategy="all-reduce", worker={"replicas": 1}, backoffLimit=100)
+    local.run()
+    assert counts(local.run_directory()) == (status, MAX_RESTARTS + 1 + progress, 0, MAX_RESTARTS + 1)
 
 
 def test_stall_restarts_every_task_and_spends_a_retry(local):

@@ -6,6 +6,10 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(os.path.abspath(__file__)).parents[2]))  # not resolved: a ConfigMap's files are links
+    if sys.argv[1] == "watcher":
+        from tfeks.agent import watcher
+
+        sys.exit(watcher.main())
     from tfeks.agent.main import main
 
     status = main(sys.argv[1])

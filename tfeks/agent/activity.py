@@ -8,6 +8,7 @@ import os
 import re
 import stat
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +45,7 @@ def fingerprint(root: Path) -> int:
                         seen.add((path, found.st_mtime_ns, found.st_size))
                         if stat.S_ISDIR(found.st_mode):
                             heapq.heappush(folders, (-found.st_mtime_ns, path))
-    return hash(frozenset(seen))
+    return zlib.crc32(ascii(sorted(seen)).encode())  # the same in every process
 
 
 class StallWatch:

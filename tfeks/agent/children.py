@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from .variables import SHELLS
 
 MARK = "TFEKS_MARK"  # inherited by descendants, which torchrun and daemons move out of the process group
 _waited_for: set[int] = set()
+_children: weakref.WeakSet[Child] = weakref.WeakSet()
 _starting = threading.Lock()
 
 
@@ -34,6 +36,7 @@ class Child:
                 start_new_session=True,
             )
             _waited_for.add(self._process.pid)
+            _children.add(self)
         assert self._process.stdout
         self.output = self._process.stdout
 
@@ -106,6 +109,13 @@ class Child:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.01)
+
+
+def kill_all() -> None:
+    """Every process that this one has started, and their descendants."""
+    for child in list(_children):
+        if child.status is None:
+            child.kill()
 
 
 def _marked(mark: str) -> list[int]:

@@ -10,13 +10,14 @@ from ..strategies.base import index
 from . import connections
 from .activity import StallWatch, fingerprint
 from .ending import Ending
+from .gpu_use import GpuUse
 from .group import Group
 from .launch import Launch
 from .output import say
 from .setback import Setback
 from .state import Fatal, Record
 
-MAX_RESTARTS = 50  # after losses, in one submission
+MAX_RESTARTS = 50  # after losses, with no new checkpoint in between
 # A process that fails because its peer died can report first. The peer's report gets this long to arrive.
 _SETTLE_SECONDS = 0.5
 # For this long after a replaceable worker is lost, a failure is taken to be caused by that loss.
@@ -42,10 +43,21 @@ class Coordinator:
         self._spec, self._record, self._group, self._lead, self._stopping = spec, record, group, lead, stopping
         self._deadline = time.monotonic() + spec.time_limit - record.age()
         self._kills: dict[str, tuple[int, int]] = {}  # the checkpoints then, and the kills in a row
-        self._after_loss_until = 0.0
+        self._after_loss_until = self._sampled = 0.0
+        self._gpu_use = GpuUse(spec, record)
+        self._alone_since: float | None = None
         self._unconnected = connections.OBSERVABLE and len(spec.group) > 1 and not record.get("connected")
 
-    def run(self) -> None:
+    def run(self, on_error: Callable[[OSError], None]) -> None:
+        try:
+            self._run()
+        except OSError as error:
+            on_error(error)
+        else:
+            if not self._stopping.is_set():  # a lead that is writing its last checkpoint needs its peers
+                self._group.disconnect()
+
+    def _run(self) -> None:
         try:
             if self._record.has_started():
                 self._count(Setback("loss", f"pod {self._spec.pod} was lost"))
@@ -60,9 +72,6 @@ class Coordinator:
             self._record.fail(fatal.reason, fatal.output)
         except _Over:
             pass
-        finally:
-            if not self._stopping.is_set():  # a lead that is writing its last checkpoint needs its peers
-                self._group.disconnect()
 
     def _receive(self, timeout: float) -> None:
         self._group.receive(timeout)
@@ -106,7 +115,7 @@ class Coordinator:
         attempt = self._record.begin_attempt()
         say(f"attempt {attempt} of run {spec.id}")
         watch = StallWatch(spec.run_dir, spec.stall_timeout, lambda: self._lead()[0])
-        self._after_loss_until = 0
+        self._after_loss_until, self._alone_since = 0, None
         began = surveyed = time.monotonic()
         while True:
             group.start(attempt)
@@ -121,9 +130,29 @@ class Coordinator:
                 return self._loss(leaving=True)
             if failed := next((ended for ended in group.exits.values() if ended.status), None):
                 return self._find_cause(Setback.of(failed))
+            self._check_workers()
             if watch.stalled():
                 reason = f"stalled: no output from {spec.lead} and no change in the run directory"
                 return self._find_cause(Setback("failure", f"{reason} for {spec.stall_timeout} s", self._lead()[1]))
+
+    def _check_workers(self) -> None:
+        """That their GPUs work, and that a chief still has any."""
+        group, spec, now = self._group, self._spec, time.monotonic()
+        if now - self._sampled >= 1:
+            self._sampled = now
+            self._gpu_use.check(
+                {task: each for task, each in group.gpus.items() if task not in group.exits}, self._lead()[1]
+            )
+        if spec.servers and all(f"worker-{number}" in group.exits for number in range(spec.workers)):
+            alone = f"every worker has exited with status 0, while {spec.lead} goes on without them"
+            if self._alone_since is None:
+                self._alone_since = now
+                say(f"{alone}; it has timeouts.finish ({spec.finish_timeout} s) to end")
+            if now - self._alone_since >= spec.finish_timeout:
+                fix = (
+                    "Workers must serve until the chief ends; a script that trains alone needs `strategy: independent`"
+                )
+                raise Fatal(f"{alone}, past timeouts.finish ({spec.finish_timeout} s). {fix}", self._lead()[1])
 
     def _finish(self) -> Setback | None:
         group, spec, output = self._group, self._spec, self._lead()[1]
@@ -189,21 +218,21 @@ class Coordinator:
         """Counts a setback, and fails the run if it is one too many. `only` names a task that restarts alone."""
         self._check_result()
         kind, reason, output = setback
-        limit = self._spec.backoff_limit
+        limit, checkpoints = self._spec.backoff_limit, fingerprint(self._spec.run_dir / "checkpoints")
         if kind == "failure":
-            failures = self._record.count("failures", reason, output)
+            failures = self._record.count(setback, checkpoints, whole=True)
             if failures > limit:
                 raise Fatal(f"{reason}; no retry is left (backoffLimit is {limit})", output)
             say(f"{reason}; retry {failures} of {limit}")
             return
         if kind == "kill":
             # A script that is killed every time, with no new checkpoint, is probably the cause itself.
-            checkpoints = fingerprint(self._spec.run_dir / "checkpoints")
             before, kills = self._kills.get(only, (checkpoints, 0))
             kills = kills + 1 if before == checkpoints else 1
             self._kills[only] = checkpoints, kills
             if kills > max(limit, 1):
                 raise Fatal(f"{reason}, {kills} times with no new checkpoint in between", output)
-        if self._record.count("restarts", reason, output) > MAX_RESTARTS:
-            raise Fatal(f"{reason}; gave up after {MAX_RESTARTS} restarts", output)
+        counted = not only or time.monotonic() >= self._after_loss_until  # workers that are lost together count once
+        if self._record.count(setback, checkpoints, whole=not only, counted=counted) > MAX_RESTARTS:
+            raise Fatal(f"{reason}; gave up after {MAX_RESTARTS} restarts with no new checkpoint", output)
         say(f"{reason}; restarting {only or 'every task'} without spending a retry")

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from . import probe
 from .children import Child
 from .launch import Launch
-from .output import Redactor, tail_text
+from .masking import Redactor
+from .output import tail_text
 from .state import Fatal
 from .workspace import Workspace
 

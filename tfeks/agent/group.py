@@ -11,9 +11,11 @@ from contextlib import suppress
 from . import connections
 from .launch import Launch
 from .link import Link, Message
+from .nvml import Reading
 from .task import Exit
 
 _ANSWER_SECONDS = 30
+_PING_SECONDS = 2
 
 
 class Group:
@@ -29,6 +31,8 @@ class Group:
         self.exits: dict[str, Exit] = {}  # in the order in which they were reported
         self.exit_times: dict[str, float] = {}  # by this process's monotonic clock
         self.quiet: set[str] = set()  # have neither printed nor written for a while, after the lead's exit
+        self.gpus: dict[str, list[Reading]] = {}  # the latest readings
+        self._pinged = 0.0
         self.connected = False  # whether two tasks have been seen to talk
         self._connections: dict[str, list[connections.Connection]] = {}
 
@@ -50,6 +54,9 @@ class Group:
 
     def receive(self, timeout: float) -> None:
         """Takes in every report that has arrived, waiting up to `timeout` for the first."""
+        if time.monotonic() - self._pinged >= _PING_SECONDS:
+            self._pinged = time.monotonic()
+            self.tell("ping")
         with suppress(queue.Empty):
             while True:
                 self._handle(*self._events.get(timeout=timeout))
@@ -74,6 +81,8 @@ class Group:
         elif kind == "exit":
             ended = Exit(*message["exit"])
             self.exits[ended.task], self.exit_times[ended.task] = ended, received - message["age"]
+        elif kind == "gpus":
+            self.gpus[message["task"]] = [Reading(*each) for each in message["readings"]]
         elif kind == "quiet":
             self.quiet = self.quiet.difference(self._tasks_of(link)).union(message["tasks"])
         elif kind == "connections" and not self.connected:
@@ -102,6 +111,7 @@ class Group:
         self.lost.discard(task)
         self.exits.pop(task, None)
         self.quiet.discard(task)
+        self.gpus.pop(task, None)
         self._running.discard(task)
 
     def tell(self, order: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..strategies import STRATEGIES, Strategy, TaskContext
 from ..strategies.base import index, role
-from . import layout
+from . import layout, masking
 
 COORDINATOR = "coordinator-0"
 _PORTS = {"coordinator": 2219, "chief": 2220, "ps": 2221, "worker": 2222}
@@ -46,6 +46,9 @@ class Launch:
     notify: str | None  # the variable with the webhook's URL
     budget_seconds: int | None
     usd_per_hour: float | None
+    nodes: float | None
+    idle_gpu_timeout: int | None
+    cores: int  # the worker's CPU limit, rounded up
     keys: dict[str, Any]  # for `retry`
     keras_upgrade: str | None  # a requirement to add, if the image's Keras is older than that
     # From the container.
@@ -91,6 +94,11 @@ class Launch:
         return min(self.total_timeout, self.budget_seconds or self.total_timeout)
 
     @property
+    def silence_limit(self) -> int:
+        """How long the volume, or the lead's launcher, may give no answer."""
+        return max(min(self.stall_timeout, 300), 10)
+
+    @property
     def lead(self) -> str:
         return self.group[0]
 
@@ -107,8 +115,7 @@ class Launch:
 
     @property
     def secret_values(self) -> list[bytes]:
-        values = (os.fsencode(os.environ.get(name, "").strip()) for name in self.secrets)
-        return [value for value in values if value]
+        return masking.spellings(os.environ.get(name, "") for name in self.secrets)
 
     def is_replaceable(self, task: str) -> bool:
         """With parameter servers a worker holds no state: the others go on without it, and it can rejoin."""

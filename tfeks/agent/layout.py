@@ -17,5 +17,9 @@ STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submis
 SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
 FROM_SCRATCH = "TFEKS_FROM_SCRATCH"
 
+SECRETS = "/tfeks/secrets"  # in the watcher
+WATCHED_LABEL, WATCH_ANNOTATION = "tfeks.io/watcher", "tfeks.io/watch"  # on a run's pods
+ENDED_ANNOTATION = "tfeks.io/stopped"  # on a Job that `tfeks stop` or the watcher has ended
+
 FATAL = 78  # the run has failed, and a retry cannot help
 TERMINATED = 143  # stopped from outside; exit 0 would mark this index complete

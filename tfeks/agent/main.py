@@ -7,13 +7,16 @@ import signal
 import threading
 import time
 from contextlib import suppress
+from typing import NoReturn
 
-from . import layout, notify, workspace
+from . import children, layout, notify, storage, workspace
 from .gpu import GpuCheck
 from .launch import Launch
 from .output import say
 from .state import Fatal, Record, Result
 from .supervisor import Supervisor
+
+_giving_up = threading.Lock()
 
 
 class _Stopped(BaseException):
@@ -26,8 +29,9 @@ def main(container: str) -> int:
     try:
         _stop_on_signals()
         result = _run_and_notify(spec) if spec.tasks else None
-        _stop_on_signals()
+        _ignore_signals()  # the Job's end follows the result at once
         if container != "worker":
+            _stop_on_signals()
             # A sidecar's status means nothing to the Job, and the kubelet would only start it again.
             while True:
                 signal.pause()
@@ -57,33 +61,62 @@ def _run_and_notify(spec: Launch) -> Result | None:
             ended = is_lead and bool(record.stopped_by() or record.age() + spec.start_timeout >= spec.time_limit)
         raise
     finally:
+        with _giving_up:  # another thread may be doing that, and then has the last word
+            pass
         if spec.notify and ended and spec.container == "worker":
             _ignore_signals()  # the Job's end must not cut the message off
             with suppress(Fatal, OSError):
                 if state := record.take_notification():
-                    notify.post(spec, state)
+                    notify.post(spec.notify, os.environ[spec.notify], state)
 
 
 def _run(spec: Launch, record: Record) -> Result | None:
+    def on_error(error: OSError) -> NoReturn:
+        _give_up(spec, record, storage.explain(error))
+
+    silent = f"the volume has not answered for {spec.silence_limit} s, or a frozen launcher holds the run's lock"
+    storage.on_hang(spec.silence_limit, lambda: _give_up(spec, record, silent))
     try:
         record.open()
         if result := record.result():
             return result
         if spec.lead in spec.tasks:
-            record.keep_time()
+            record.keep_time(on_error)
         place = workspace.prepare(spec, record)
-        result = record.result() or Supervisor(spec, record, place, GpuCheck(spec, place)).run()
+        result = record.result() or Supervisor(spec, record, place, GpuCheck(spec, place), on_error).run()
     except Fatal as fatal:
-        with suppress(Fatal):  # run.json itself may be the trouble
+        with suppress(Fatal, OSError):  # run.json itself may be the trouble
             record.fail(fatal.reason, fatal.output)
             return record.result()
         return Result(False, fatal.reason, fatal.output)
-    except PermissionError as error:
-        reason = f"cannot write {error.filename}. The volume must be writable by uid and gid {os.getuid()}"
-        return Result(False, reason, "")
+    except OSError as error:
+        on_error(error)
     if result is None:
         raise _Stopped
     return result
+
+
+def _give_up(spec: Launch, record: Record, reason: str) -> NoReturn:
+    """From any thread, while others may be stuck on the volume. The exit status tells the Job if run.json cannot."""
+
+    turn: list[bool] = []  # whether it is this launcher's turn to notify, if run.json can tell
+
+    def try_to_record() -> None:
+        record.free_reserve()
+        with suppress(Fatal, OSError):
+            record.fail(reason, "")
+            turn.append(record.take_notification() is not None)
+
+    _giving_up.acquire()  # a second thread waits here for the exit
+    _write_termination_message(reason)
+    recorder = threading.Thread(target=try_to_record, daemon=True)
+    recorder.start()
+    children.kill_all()
+    recorder.join(3)
+    say(f"failed: {reason}")
+    if spec.notify and (turn[0] if turn else "worker-0" in spec.tasks):
+        notify.post(spec.notify, os.environ[spec.notify], {"id": spec.id, "status": "failed", "reason": reason})
+    os._exit(layout.FATAL)
 
 
 def _stop_on_signals() -> None:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 from typing import Any
 
-from .launch import Launch
 from .output import say
 
 _SECONDS = 8  # within the grace period of a pod that is being stopped
 
 
-def post(spec: Launch, state: dict[str, Any]) -> None:
+def post(name: str, url: str, state: dict[str, Any]) -> None:
+    """`name` is that of the secret with the URL."""
     verb = "was stopped" if state.get("interrupted") else state["status"]
     owner = f" ({state['owner']})" if state.get("owner") else ""
     lines = [
-        f"tfeks: {spec.id}{owner} {verb}: {state['reason']}",
+        f"tfeks: {state['id']}{owner} {verb}: {state['reason']}",
         *(f"warning: {w}" for w in state.get("warnings", ())),
     ]
     text = "\n".join(lines).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")  # Slack's markup
@@ -28,7 +27,7 @@ def post(spec: Launch, state: dict[str, Any]) -> None:
 
         try:
             body, headers = json.dumps({"text": text}).encode(), {"Content-Type": "application/json"}
-            urlopen(Request(os.environ[str(spec.notify)].strip(), body, headers), timeout=_SECONDS).close()
+            urlopen(Request(url.strip(), body, headers), timeout=_SECONDS).close()
             problem.clear()
         except Exception as error:  # its text may quote the URL
             problem[:] = [f"HTTP status {error.code}" if hasattr(error, "code") else type(error).__name__]
@@ -37,4 +36,4 @@ def post(spec: Launch, state: dict[str, Any]) -> None:
     sender.start()
     sender.join(_SECONDS)
     for cause in problem[:1]:
-        say(f"cannot post to the webhook in {spec.notify}: {cause}")
+        say(f"cannot post to the webhook in {name}: {cause}")

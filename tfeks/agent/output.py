@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import select
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+
+from .masking import Redactor
 
 _TAIL_BYTES = 2500  # a termination message holds 4096
 _SYNC_SECONDS = 2
@@ -24,29 +25,6 @@ def _write_stdout(data: bytes) -> None:
     with _stdout, suppress(OSError):  # nobody may be reading any more
         while data:
             data = data[os.write(1, data) :]
-
-
-class Redactor:
-    """Masks secrets in a stream, including one that is split between two reads."""
-
-    def __init__(self, secrets: list[bytes]) -> None:
-        self._secrets = sorted(secrets, key=len, reverse=True)
-        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
-        self._held = b""
-
-    def feed(self, data: bytes, *, last: bool = False) -> bytes:
-        if not self._secrets:
-            return data
-        data = self._held + data
-        cut = len(data) if last else self._unfinished_from(data)
-        self._held = data[cut:]
-        return self._pattern.sub(b"[secret]", data[:cut])
-
-    def _unfinished_from(self, data: bytes) -> int:
-        """Where the end of `data` could be the beginning of a secret."""
-        starts = range(max(len(data) - len(self._secrets[0]) + 1, 0), len(data))
-        cut = next((at for at in starts if any(s.startswith(data[at:]) for s in self._secrets)), len(data))
-        return next((match.start() for match in self._pattern.finditer(data) if match.start() < cut < match.end()), cut)
 
 
 def tail_text(data: bytes) -> str:

@@ -14,7 +14,8 @@ from typing import Any
 
 from .children import Child
 from .launch import Launch
-from .output import Redactor, say, tail_text
+from .masking import Redactor
+from .output import say, tail_text
 from .state import Fatal, Record
 
 # The image's builds of these match its CUDA libraries, and another build may not.

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import layout, runfile
+from . import accounting, layout, runfile
 from .launch import Launch, mounted
+from .storage import locked, retried, watched
 
 _HISTORY = 20
 _WARNINGS = 20
-_TICK_SECONDS = 30
+_RESERVE_BYTES = 256 * 1024
 
 
 class Fatal(Exception):
@@ -36,19 +36,10 @@ class Result(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Excludes other pods too, as EFS supports locks. The kernel releases it if the holder dies."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
 def read(run_dir: Path) -> dict[str, Any]:
     """Empty if the run has never started."""
     try:
-        return runfile.read(run_dir)
+        return retried(lambda: runfile.read(run_dir))
     except runfile.Unreadable as error:
         raise Fatal(f"{run_dir}/{error}") from None
 
@@ -57,31 +48,25 @@ def _now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
-def _tick(state: dict[str, Any], *, going_on: bool) -> None:
-    """A longer gap than a few ticks means that the lead's pod was gone."""
-    now = time.time()
-    passed = now - (state.get("ticked") or now)
-    for total in ("seconds", "used_seconds"):
-        state[total] = round(state.get(total, 0) + (passed if 0 < passed < 3 * _TICK_SECONDS else 0), 1)
-    state["ticked"] = now if going_on else None
-
-
 class Record:
     def __init__(self, spec: Launch) -> None:
         self._spec = spec
         self._lock = spec.private_dir / "record.lock"
         self._counting = False
+        self._reserve = spec.private_dir / "reserve"
+        self._gpu_percents: list[float] = []
+        self._gpu_memory = (0, 0)
 
     @contextmanager
     def _editing(self, *, after_result: bool = False) -> Iterator[dict[str, Any]]:
         """Edits are dropped once the run has its result, unless `after_result`."""
-        with locked(self._lock):
+        with watched(), locked(self._lock):
             state = read(self._spec.run_dir)
             before, closed = json.dumps(state), self._is_closed(state)
             yield state
             if (after_result or not closed) and json.dumps(state) != before:
                 state["updated"] = _now()
-                self._write(state)
+                retried(lambda: self._write(state))
 
     def _write(self, state: dict[str, Any]) -> None:
         self._spec.run_dir.mkdir(parents=True, exist_ok=True)
@@ -112,6 +97,10 @@ class Record:
             )
             state.update(attempts=state.get("attempts", 0), failures=0, restarts=0)
             state.update(created=state.get("created", _now()), started=_now(), submission=spec.submission)
+            if state.get("workers") != spec.workers:  # independent workers then share out the work differently
+                state["finished"] = []
+            state.update(failures_by={}, without_progress=0, phase_began=0, nodes=spec.nodes)
+            retried(lambda: self._reserve.write_bytes(bytes(_RESERVE_BYTES)))
             state.update(workers=spec.workers, trial=spec.trial, settings=spec.settings, warnings=[])
             state.update(keys=spec.keys, usd_per_hour=spec.usd_per_hour, notified=False)
             state.update(seconds=state.get("seconds", 0), used_seconds=0, ticked=None)
@@ -132,18 +121,43 @@ class Record:
                 for name in sorted(set(os.listdir(spec.run_dir)) - {"earlier"}, key="run.json".__eq__):
                     (spec.run_dir / name).rename(earlier / name)
 
-    def keep_time(self) -> None:
-        """Adds up the time in which the lead's pod runs. So a wait in the queue counts for nothing."""
+    def keep_time(self, on_error: Callable[[OSError], None]) -> None:
+        """Adds up the time in which the lead's pod runs, so a wait in the queue counts for nothing.
+
+        It is also what notices a volume that has failed while the script writes nothing, or swallows its errors.
+        """
 
         def loop() -> None:
             while True:
-                with suppress(OSError, Fatal), self._editing() as state:
-                    if self._counting:
-                        _tick(state, going_on=True)
-                time.sleep(_TICK_SECONDS)
+                try:
+                    with suppress(Fatal), self._editing() as state:
+                        if self._counting:
+                            self._account(state, going_on=True)
+                except OSError as error:
+                    return on_error(error)
+                time.sleep(min(accounting.TICK_SECONDS, self._spec.silence_limit / 5))
 
         self._counting = True
         threading.Thread(target=loop, daemon=True).start()
+
+    def note_gpus(self, percent: float, used_mib: int, total_mib: int) -> None:
+        """It is written with the next tick."""
+        self._gpu_percents.append(percent)
+        self._gpu_memory = used_mib, total_mib
+
+    def _account(self, state: dict[str, Any], *, going_on: bool) -> None:
+        accounting.tick(state, going_on=going_on)
+        percents, self._gpu_percents = self._gpu_percents, []
+        if percents:
+            accounting.add_gpu_samples(state, percents, *self._gpu_memory)
+
+    def lead_is_alive(self) -> bool:
+        return accounting.is_ticking(read(self._spec.run_dir))
+
+    def free_reserve(self) -> None:
+        """So that even a full volume has room to say that the run has ended."""
+        with suppress(OSError):
+            self._reserve.unlink()
 
     def stopped_by(self) -> str | None:
         """Who has run `tfeks stop`."""
@@ -162,7 +176,7 @@ class Record:
             return state
 
     def result(self) -> Result | None:
-        with locked(self._lock):  # taking the lock makes NFS drop what it has cached
+        with watched(), locked(self._lock):  # taking the lock makes NFS drop what it has cached
             state = read(self._spec.run_dir)
         if self._is_closed(state):
             texts = state.get("reason", ""), state.get("last_output", ""), tuple(state.get("warnings", ()))
@@ -173,7 +187,7 @@ class Record:
     def age(self) -> float:
         """Seconds that this submission has run."""
         state = read(self._spec.run_dir)
-        _tick(state, going_on=True)
+        accounting.tick(state)
         return float(state["used_seconds"])
 
     def get(self, field: str) -> Any:
@@ -192,6 +206,8 @@ class Record:
 
     def begin_attempt(self) -> int:
         with self._editing() as state:
+            if "worker-0" in self._spec.tasks:
+                accounting.begin_attempt(state)
             # Independent workers each count their own starts, and the run counts the most.
             starts, lead = state["starts"], self._spec.lead
             most = max(starts.values(), default=0)
@@ -200,15 +216,27 @@ class Record:
             state.update(status="running", reason="", interrupted=False, notified=False)
             return int(state["attempts"])
 
-    def count(self, counter: str, reason: str, output: str) -> int:
-        """Adds one to `failures` or `restarts`, and returns the new count."""
+    def count(self, setback: tuple[str, str, str], checkpoints: int, *, whole: bool, counted: bool = True) -> int:
+        """Notes a setback. Returns the lead's failures so far, or else the restarts since `checkpoints` changed.
+
+        `whole`: the attempt ends with it.
+        """
+        kind, reason, output = setback
+        folder, lead = self._spec.run_dir / "checkpoints", self._spec.lead
         with self._editing() as state:
-            state[counter] += 1
+            state["failures" if kind == "failure" else "restarts"] += 1
+            if whole and "worker-0" in self._spec.tasks:
+                accounting.lose_attempt(state, folder.stat().st_mtime if folder.exists() else 0)
             number = max((each.get("number", 0) for each in state["history"]), default=0) + 1
             entry = {"number": number, "time": _now(), "event": reason, "output": output}
             state["history"] = [*state["history"], entry][-_HISTORY:]
             state["last_output"] = output or state["last_output"]
-            return int(state[counter])
+            if kind == "failure":
+                state["failures_by"][lead] = state["failures_by"].get(lead, 0) + 1
+                return int(state["failures_by"][lead])
+            before = state["without_progress"] if state.get("checkpoints") == checkpoints else 0
+            state.update(without_progress=before + counted, checkpoints=checkpoints)
+            return int(before + counted)
 
     def succeed(self, output: str) -> None:
         spec = self._spec
@@ -219,7 +247,8 @@ class Record:
                 if any(f"worker-{number}" not in state["finished"] for number in range(spec.workers)):
                     return
                 reason = "every worker finished"
-            _tick(state, going_on=False)
+            self._account(state, going_on=False)
+            self.free_reserve()
             state.update(status="succeeded", reason=reason, interrupted=False, last_output=output)
 
     def interrupt(self, output: str) -> None:
@@ -231,6 +260,8 @@ class Record:
         """`interrupted` leaves the run open, for a replacement pod to go on with."""
         with self._editing() as state:
             self._counting = False
-            _tick(state, going_on=False)
+            self._account(state, going_on=False)
+            if not interrupted:
+                self.free_reserve()
             state.update(status="failed", reason=reason, interrupted=interrupted)
             state["last_output"] = output or state.get("last_output", "")

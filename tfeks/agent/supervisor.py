@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from ..strategies.base import role
-from . import children, connections, link
+from . import children, connections, link, nvml
 from .activity import QuietWatch
 from .coordinator import Coordinator
 from .gpu import GpuCheck
@@ -30,7 +30,16 @@ _SERVER_GRACE_SECONDS = 2  # TensorFlow's server.join() never runs a Python sign
 
 
 class Supervisor:
-    def __init__(self, spec: Launch, record: Record, workspace: Workspace, gpu_check: GpuCheck) -> None:
+    def __init__(
+        self,
+        spec: Launch,
+        record: Record,
+        workspace: Workspace,
+        gpu_check: GpuCheck,
+        on_error: Callable[[OSError], None],
+    ) -> None:
+        """`on_error` ends the container, from any thread, for a volume that has failed."""
+        self._on_error = on_error
         self._spec, self._record, self._workspace, self._gpu_check = spec, record, workspace, gpu_check
         self._is_lead = spec.lead in spec.tasks
         # Other threads and the signal handlers only queue work, and this thread does it.
@@ -42,6 +51,8 @@ class Supervisor:
         self._result: Result | None = None
         self._kept_files = KeptFiles(spec, record, workspace.directory)
         self._quiet_watches: dict[str, QuietWatch] = {}
+        self._sampler = nvml.Sampler() if spec.gpus and spec.container == "worker" else None
+        self._sampled, self._silent_seconds = 0.0, 0
         self._ports = [spec.address(task)[1] for task in spec.group]
         self._old_connections = connections.on_ports(self._ports)
 
@@ -57,6 +68,9 @@ class Supervisor:
             while not self._result and not self._stopping.is_set():
                 with suppress(queue.Empty):
                     self._work.get(timeout=0.25 if self._quiet_watches else 1)()
+                if time.monotonic() - self._sampled >= 0.9:
+                    self._sampled = time.monotonic()
+                    self._each_second()
                 children.reap_orphans()
                 self._report_quiet()
                 if not self._link and not self._stopping.is_set():
@@ -73,6 +87,17 @@ class Supervisor:
             if self._link:
                 self._link.close()  # a sidecar's process lives on
             self._kept_files.copy()
+
+    def _each_second(self) -> None:
+        spec, worker = self._spec, f"worker-{self._spec.pod}"
+        if not self._link:
+            return
+        if self._sampler and worker in self._tasks:
+            self._link.send("gpus", task=worker, readings=self._sampler.read())
+        self._silent_seconds += 1  # counted, not read from the clock, as this process may have been frozen too
+        # Later than the lead's own limit for the volume, which is the likelier cause and names itself.
+        if self._silent_seconds > spec.silence_limit * 1.5:
+            raise Fatal(f"the launcher of {spec.lead} has not answered for {self._silent_seconds} s: it is frozen")
 
     def _on_stop_signal(self, *_: object) -> None:
         self._stopping.set()
@@ -94,23 +119,24 @@ class Supervisor:
             group.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
         self._join(Link(ours))
         coordinator = Coordinator(spec, self._record, group, self._lead_output, self._stopping)
-        threading.Thread(target=coordinator.run, daemon=True).start()
+        threading.Thread(target=coordinator.run, args=(self._on_error,), daemon=True).start()
 
     def _join(self, found: Link) -> None:
-        self._link = found
+        self._link, self._silent_seconds = found, 0
         found.listen(lambda source, message: self._work.put(partial(self._handle, source, message)))
         found.send("hello", submission=self._spec.submission, tasks=self._spec.tasks)
 
     def _wait_for_coordinator(self) -> None:
         spec = self._spec
         self._result = self._record.result()
-        if not self._result and time.monotonic() - self._unlinked_since >= spec.start_timeout:
+        late = time.monotonic() - self._unlinked_since >= spec.start_timeout
+        if not self._result and late and not self._record.lead_is_alive():  # a live lead decides who is missing
             peer = f"{spec.lead} (pod {spec.id}-0)"
             raise Fatal(f"{peer} did not start within timeouts.start ({spec.start_timeout} s)")
 
     def _handle(self, source: Link, message: Message) -> None:
-        kind = message["type"]
-        if self._stopping.is_set():
+        kind, self._silent_seconds = message["type"], 0
+        if self._stopping.is_set() or kind == "ping":
             return
         if kind == "start":
             self._start(message["task"], message["attempt"], source)
@@ -138,6 +164,8 @@ class Supervisor:
 
         if name in self._tasks:
             self._tasks[name].kill()
+        if self._sampler:
+            self._sampler.restart()
         self._tasks[name] = Task(self._spec, name, attempt, self._workspace, report)
 
     def _report_connections(self, source: Link) -> None:

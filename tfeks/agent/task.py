@@ -17,6 +17,7 @@ from ..strategies.base import role
 from . import layout
 from .children import Child
 from .launch import Launch
+from .masking import Redactor
 from .output import Output
 from .state import Fatal
 from .variables import expand, expand_command
@@ -53,7 +54,8 @@ class Task:
     ) -> None:
         """`report` gets the exit and its age in seconds, since two nodes share no clock."""
         self.name = name
-        self.output = Output(name, spec.run_dir, spec.secret_values)
+        self._secrets = spec.secret_values
+        self.output = Output(name, spec.run_dir, self._secrets)
         self._report = report
         self._stopping = False
         self._oom_kills = _oom_kills()
@@ -79,7 +81,8 @@ class Task:
         self._child.kill()  # what it left behind would hold its port, its GPU and the pipe
         self._copier.join(2)
         out_of_memory = status != 0 and _oom_kills() > self._oom_kills
-        fatal = self._fatal_file.read_text(errors="replace")[:2000].strip() if self._fatal_file.exists() else ""
+        written = self._fatal_file.read_bytes() if self._fatal_file.exists() else b""
+        fatal = Redactor(self._secrets).feed(written, last=True)[:2000].decode(errors="replace").strip()
         self._report(Exit(self.name, status, out_of_memory, self.output.tail, fatal), time.monotonic() - ended)
 
     @property

@@ -13,11 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from . import folders, layout, packages
+from . import folders, layout, masking, packages
 from .children import Child
 from .launch import Launch, mounted
 from .output import Output, say
-from .state import Fatal, Record, locked
+from .state import Fatal, Record
+from .storage import locked
 from .variables import expand
 
 
@@ -30,6 +31,9 @@ def prepare(spec: Launch, record: Record) -> Workspace:
     shutil.rmtree(spec.scratch_dir, ignore_errors=True)  # a restarted container finds its old one
     spec.scratch_dir.mkdir(parents=True, exist_ok=True)
     place = Workspace(_unpack_code(spec) if spec.settings["code"] else None, _environment(spec))
+    for name in spec.secrets if spec.lead in spec.tasks else ():
+        if 0 < len(os.environ.get(name, "").strip()) < masking.SHORTEST:
+            record.warn(f"secretEnv.{name} is too short to be masked, so the logs show it if the script prints it.")
     if spec.settings["resumeFrom"]:
         with locked(spec.private_dir / "prepare.lock"):
             _copy_checkpoints(spec)
@@ -49,6 +53,11 @@ def prepare(spec: Launch, record: Record) -> Workspace:
 def _environment(spec: Launch) -> dict[str, str]:
     environment = {**os.environ, **expand(spec.settings["env"], spec.run_variables)}
     environment.setdefault("PYTHONUNBUFFERED", "1")  # buffered output would look like a stall
+    # Libraries count the node's cores, and that many threads spend a container's CPU limit on waiting for each other.
+    processes = spec.gpus if "torchrun" in str(spec.settings["commands"]) else 1
+    threads = environment.get("OMP_NUM_THREADS") or str(max(spec.cores // max(processes, 1), 1))
+    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):  # MKL and OpenBLAS follow the first
+        environment.setdefault(name, threads.partition(",")[0])
     # The pods' user has no passwd entry and the image is read-only, but libraries expect a name and a home.
     environment.setdefault("USER", "tfeks")
     if "HOME" not in spec.settings["env"] and not os.access(environment.get("HOME", ""), os.W_OK):

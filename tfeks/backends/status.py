@@ -11,6 +11,7 @@ from ..text import count, line, sentence
 
 T = TypeVar("T")
 CUT_SHORT = ("failed", "stopped", "unknown")
+_GPU_FIELDS = ("percent", "mean_percent", "used_mib", "peak_mib", "total_mib")
 _DEFAULT_METRICS = ("val_accuracy", "accuracy", "val_loss", "loss")
 _LOWER_IS_BETTER = re.compile(r"loss|error|perplexity|(?<![a-z])(r?mse|mae|mape|wer|err)(?![a-z])", re.IGNORECASE)
 
@@ -38,6 +39,8 @@ class RunStatus:
     owner: str | None = None
     cost_usd: float | None = None  # so far, over all its submissions
     queue_position: int | None = None  # 1 is next
+    gpu: Message | None = None  # percent and used_mib lately, mean_percent, peak_mib, total_mib
+    receipt: Message | None = None  # once it has ended: seconds, node_hours, usd, startup_seconds, restart_seconds
 
     def explanation(self) -> list[str]:
         """Why it is in this state, in sentences."""
@@ -64,11 +67,19 @@ def typed(source: Message, key: str, kind: type[T]) -> T | None:
     return value if isinstance(value := source.get(key), kind) else None
 
 
-def _cost(record: Message) -> float | None:
-    price, seconds = record.get("usd_per_hour"), record.get("seconds")
-    if isinstance(price, int | float) and isinstance(seconds, int | float) and 0 <= price < 1e9 and 0 <= seconds < 1e12:
-        return round(price * seconds / 3600, 4)
-    return None
+def _numbers(source: Message, *names: str) -> dict[str, float]:
+    return {name: source[name] for name in names if type(source.get(name)) in (int, float) and 0 <= source[name] < 1e12}
+
+
+def _hourly(record: Message, rate: str) -> float | None:
+    found = _numbers(record, rate, "seconds")
+    return round(found[rate] * found["seconds"] / 3600, 4) if len(found) == 2 else None
+
+
+def _receipt(record: Message) -> Message | None:
+    times = _numbers(record, "seconds", "startup_seconds", "restart_seconds")
+    totals = {"node_hours": _hourly(record, "nodes"), "usd": _hourly(record, "usd_per_hour")}
+    return {"startup_seconds": 0, "restart_seconds": 0, **times, **totals} if "seconds" in times else None
 
 
 def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> RunStatus:
@@ -86,7 +97,7 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
         warnings=[each for each in typed(record, "warnings", list) or [] if isinstance(each, str)],
         git=typed(record, "git", dict),
         owner=typed(record, "owner", str),
-        cost_usd=_cost(record),
+        cost_usd=_hourly(record, "usd_per_hour"),
     )
     if active:
         active.update(status, record)
@@ -99,6 +110,9 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
         status.reason, status.last_output = typed(record, "reason", str), typed(record, "last_output", str)
     elif stored and not status.problem:
         status.problem = "its run.json has no status that tfeks knows." if record else "it has no run.json."
+    gpu = _numbers(typed(record, "gpu", dict) or {}, *_GPU_FIELDS)
+    status.gpu = gpu if len(gpu) == len(_GPU_FIELDS) else None
+    status.receipt = _receipt(record) if status.state not in ("waiting", "running") else None
     return status
 
 

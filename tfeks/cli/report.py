@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 from ..agent.volume.wire import Message
 from ..backends.status import CUT_SHORT, Ranking, RunStatus
+from ..config.values import format_duration
 from ..text import line, plain, sentence
 
 _COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}
@@ -66,6 +67,23 @@ def _headline(run: RunStatus, ranking: Ranking | None) -> Message:
     return {name: run.metrics[name] for name in list(names)[:_METRICS_IN_A_ROW]}
 
 
+def _gpu(run: RunStatus) -> str:
+    """Lately while it runs; afterwards the mean use and the most memory."""
+    if not run.gpu:
+        return ""
+    percent, used = ("percent", "used_mib") if run.state == "running" else ("mean_percent", "peak_mib")
+    return f"{run.gpu[percent]:.0f}% {run.gpu[used] / 1024:.1f}/{run.gpu['total_mib'] / 1024:.0f} GiB"
+
+
+def _receipt(receipt: Message) -> str:
+    total, start, restarts = (
+        format_duration(round(receipt[f"{name}seconds"])) for name in ("", "startup_", "restart_")
+    )
+    nodes = "" if receipt["node_hours"] is None else f", {receipt['node_hours']:.2f} node hours"
+    usd = "" if receipt["usd"] is None else f", ${receipt['usd']:,.2f}"
+    return f"{total}{nodes}{usd}; {start} went on start-up and {restarts} on restarts"
+
+
 def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
     """Never cut to the terminal's width: an id has to be whole to be copied."""
     columns = {
@@ -77,6 +95,7 @@ def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
         "ATTEMPTS": [str(run.attempts or "-") for run in runs],
         "AGE": [age(run.created) for run in runs],
         "COST": [_cost(run) for run in runs],
+        "GPU": [_gpu(run) for run in runs],
         "TRIAL": [_pairs(run.trial) for run in runs],
         "METRICS": [_pairs(_headline(run, ranking), digits=4) for run in runs],
     }
@@ -113,7 +132,8 @@ def details(run: RunStatus) -> Iterator[str]:
         ("Owner", line(run.owner or "")),
         ("Attempts", str(run.attempts or "")),
         ("Age", age(run.created)),
-        ("Cost so far", _cost(run)),
+        ("GPU", _gpu(run)),
+        ("Receipt", _receipt(run.receipt)) if run.receipt else ("Cost so far", _cost(run)),
         ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
         ("Trial", _pairs(run.trial)),
         ("Hyperparameters", _pairs(hyperparameters) if isinstance(hyperparameters, dict) else ""),

@@ -95,6 +95,14 @@ class _Reader:
             )
 
     def _node(self, event: Any, keys: _Keys) -> Any:
+        try:
+            return self._value(event, keys)
+        except ConfigError:
+            if "secretEnv" not in keys[:-1]:
+                raise
+            raise self._refuse(event, "has a secret that YAML does not read as text. Put it in quotes.") from None
+
+    def _value(self, event: Any, keys: _Keys) -> Any:
         if len(keys) > limits.DEPTH:
             raise self._refuse(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
@@ -149,12 +157,12 @@ class _Reader:
         meant_as_text = isinstance(value, str) or re.match(r"0[0-9]", written) or {"env", "command"} & set(keys)
         if meant_as_text and value is not None and "secretEnv" not in keys and values.text(value) != written:
             message = f"Pulumi reads {written} as {values.text(value)}. Put it in quotes to keep it."
-            self.warnings.append(Problem(_key_path(keys), message))
+            self.warnings.append(Problem(_key_path(keys) or self._name, message))
         return value
 
 
 def _key_path(keys: _Keys) -> str:
-    return tree.join(keys[1:] if keys[0] == "config" and keys[1:] else keys).removeprefix("tfeks:")
+    return tree.join(keys[1:] if keys[1:] and keys[0] == "config" else keys).removeprefix("tfeks:")
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -256,6 +256,8 @@ def _drop(raw: dict[str, Any], keys: tuple[int | str, ...]) -> None:
 
 def _problem(detail: ErrorDetails) -> Problem:
     keys = [key for key in detail["loc"] if key != "[key]"]
+    if "[key]" in detail["loc"] and "secretEnv" in keys:  # a bad name may be NAME=VALUE
+        keys = keys[:-1]
     path = tree.join(keys)
     if detail["type"] == "extra_forbidden":
         if len(keys) == 1 and "." in path:

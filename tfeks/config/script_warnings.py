@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..agent.masking import SHORTEST
 from ..agent.variables import shell_text_index
 from ..strategies import TaskContext
 from . import values
@@ -15,7 +16,15 @@ from .tree import leaves
 def warnings(run: RunSpec, raw: dict[str, Any]) -> Iterator[Problem]:
     yield from _respelt_numbers(raw)
     if run.training.enabled:
-        for check in (_not_distributed, _booleans, _pipes, _environment, _left_out_packages):
+        for check in (
+            _not_distributed,
+            _booleans,
+            _pipes,
+            _environment,
+            _short_secrets,
+            _starved_gpus,
+            _left_out_packages,
+        ):
             yield from check(run)
 
 
@@ -85,6 +94,24 @@ def _environment(run: RunSpec) -> Iterator[Problem]:
             yield Problem(key, "is ignored: tfeks sets it, to give each task its place in the run. Remove it.")
         elif re.search(rf"\$[{{(]?{name}\b", training.env.get(name, "")):
             yield Problem(key, f"keeps ${name} as text. To extend the variable, export it in a `shell: true` command.")
+
+
+def _short_secrets(run: RunSpec) -> Iterator[Problem]:
+    for name, value in run.training.secret_env.items():
+        if 0 < len(value.get_secret_value().strip()) < SHORTEST:
+            yield Problem(
+                f"training.secretEnv.{name}", f"has fewer than {SHORTEST} characters, so logs do not mask it."
+            )
+
+
+def _starved_gpus(run: RunSpec) -> Iterator[Problem]:
+    worker = run.training.worker
+    if worker.resources.limits.cpu < 2000 * worker.gpus:
+        yield Problem(
+            "training.worker.resources.limits.cpu",
+            f"{values.format_millicores(worker.resources.limits.cpu)} leaves each GPU under two cores for loading its "
+            f"data, so it would mostly wait. Use at least {2 * worker.gpus}.",
+        )
 
 
 def _left_out_packages(run: RunSpec) -> Iterator[Problem]:

@@ -29,6 +29,6 @@ def check_plain(raw: dict[str, Any]) -> None:
         if count == limits.VALUES:
             raise refuse(path, f"the configuration has more than {count} values. Move data into `source`.")
         if isinstance(value, float) and not math.isfinite(value):
-            raise refuse(path, f"{value} is not a JSON number. Put it in quotes.")
+            raise refuse(path, "is not a JSON number. Put it in quotes.")
         if isinstance(value, str) and not value.isascii() and value != value.encode(errors="replace").decode():
             raise refuse(path, "is not valid Unicode. Type it again.")

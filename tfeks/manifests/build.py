@@ -10,6 +10,7 @@ from .identity import Run, runs
 from .namespace import namespace_objects
 from .queue import queue_objects
 from .tensorboard import tensorboard_objects
+from .watcher import watcher_objects
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,13 @@ class Workload:
     queue: list[Manifest]
     team: list[Manifest]
     submitted_runs: Manifest
+    watcher: list[Manifest]
 
     @property
     def objects(self) -> list[Manifest]:
         """In an order in which they can be applied."""
         per_run = [item for run in self.runs for item in (*run.supporting, run.job)]
-        platform = [*self.namespace, *self.claims, *self.queue, *self.team, self.submitted_runs]
+        platform = [*self.namespace, *self.claims, *self.queue, *self.team, self.submitted_runs, *self.watcher]
         return [*platform, *self.files, *self.generation, *per_run, *self.tensorboard]
 
 
@@ -67,4 +69,12 @@ def build(config: Config) -> Workload:
     generation = [files.generation(config.run)] if each else []
     access = [team.platform_info(config.run.platform), *team.member_access(config)]
     added = tensorboard_objects(config), queue_objects(config), access, team.submitted_runs(config.run.platform)
-    return Workload(namespace_objects(config), volumes.claims(config), shared, generation, each, *added)
+    return Workload(
+        namespace_objects(config),
+        volumes.claims(config),
+        shared,
+        generation,
+        each,
+        *added,
+        watcher_objects(config.run.platform),
+    )

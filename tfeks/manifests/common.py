@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..agent.layout import ENDED_ANNOTATION
+
 Manifest = dict[str, Any]
 
 RUN_LABEL = "tfeks.io/run"
@@ -11,7 +13,7 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "tfeks"}
 SERVICE_ACCOUNT = "training"
 RBAC = "rbac.authorization.k8s.io"
 # Annotations of a Job: who submitted it, that `submit` has not finished making it, and who stopped it.
-OWNER, DRAFT, STOPPED = "tfeks.io/owner", "tfeks.io/draft", "tfeks.io/stopped"
+OWNER, DRAFT, STOPPED = "tfeks.io/owner", "tfeks.io/draft", ENDED_ANNOTATION
 USER = 1000  # uid and gid of every pod, and so of every file on the volume
 
 GPU = "nvidia.com/gpu"

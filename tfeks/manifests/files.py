@@ -103,13 +103,13 @@ def _own_budget(spec: RunSpec) -> int | None:
     return spec.placement.budget_seconds if spec.platform.queue or not spec.training.sweep else None
 
 
-def _usd_per_hour(spec: RunSpec) -> float | None:
+def _nodes(spec: RunSpec) -> float | None:
     """A trial counts with its share of the nodes, and a single run with whole ones."""
     place = spec.placement
-    if not (place.usd_per_node_hour and place.pods_per_node):
+    if place.group in ("system", "existing") or not place.pods_per_node:
         return 0 if place.group == "system" else None
     nodes = spec.training.worker.replicas / place.pods_per_node
-    return round((nodes if spec.training.sweep else math.ceil(nodes)) * place.usd_per_node_hour, 4)
+    return round(nodes, 4) if spec.training.sweep else math.ceil(nodes)
 
 
 def _keys(spec: RunSpec) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def _keys(spec: RunSpec) -> dict[str, Any]:
 
 
 def launch(spec: RunSpec, run: Run) -> Manifest:
-    training = spec.training
+    training, nodes, price = spec.training, _nodes(spec), spec.placement.usd_per_node_hour
     content: dict[str, Any] = {
         "id": run.id,
         "settings": run.settings,
@@ -143,9 +143,18 @@ def launch(spec: RunSpec, run: Run) -> Manifest:
         "secrets": sorted(training.secret_env),
         "notify": training.notify,
         "budget_seconds": _own_budget(spec),
-        "usd_per_hour": _usd_per_hour(spec),
+        "nodes": nodes,
+        "usd_per_hour": round(nodes * price, 4) if nodes and price else 0 if nodes == 0 else None,
+        "idle_gpu_timeout": training.timeouts.idle_gpu,
+        "cores": math.ceil(training.worker.resources.limits.cpu / 1000),
         "keys": _keys(spec),
     }
     # The budget is in the name so that raising it replaces, and so resumes, a Job that it has stopped.
     name = f"{run.id}-launch-{digest([content, training.budget_usd])}"
     return _config_map(spec, name, run, data={layout.LAUNCH_FILE: json.dumps(content, sort_keys=True)})
+
+
+def projection(config_map: Manifest) -> Manifest:
+    items = [{"key": key, "path": key.replace(FOLDER_MARK, "/")} for key in config_map.get("data", ())]
+    nested = any(item["key"] != item["path"] for item in items)
+    return {"configMap": {"name": config_map["metadata"]["name"], **({"items": items} if nested else {})}}

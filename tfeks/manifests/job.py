@@ -4,7 +4,7 @@ from ..agent import layout
 from ..config import RunSpec
 from ..config.run import ServerResources, WorkerResources
 from ..config.values import format_millicores, format_size
-from . import queue, scheduling, volumes
+from . import queue, scheduling, volumes, watcher
 from .common import (
     AWAIT_CREATION,
     COMPONENT_LABEL,
@@ -20,7 +20,7 @@ from .common import (
     restricted_container,
     restricted_pod,
 )
-from .files import FOLDER_MARK
+from .files import projection
 from .identity import Run
 from .namespace import SECRET
 
@@ -30,6 +30,8 @@ _FAILURE_RULES = (
         "onExitCodes": {"containerName": "worker", "operator": "In", "values": [layout.FATAL]},
     },
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+    # `kubectl delete pod` sets no condition, but the launcher's status tells that it was stopped from outside.
+    {"action": "Ignore", "onExitCodes": {"containerName": "worker", "operator": "In", "values": [layout.TERMINATED]}},
 )
 
 
@@ -64,6 +66,8 @@ def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
         body["successPolicy"] = {"rules": [{"succeededIndexes": "0"}]}
     if training.restart_policy == "Never":  # Kubernetes allows no failure policy under OnFailure
         body["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
+        # With one limit for the Job, each lost pod would double the delay before the next is replaced.
+        body |= {"backoffLimitPerIndex": training.backoff_limit, "maxFailedIndexes": 0}
     body["template"] = _pod(spec, run, files)
     result = manifest(
         "batch/v1", "Job", run.id, spec.platform.namespace, {RUN_LABEL: run.id, **queue.job_labels(spec)}, spec=body
@@ -90,9 +94,10 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
         body["initContainers"] = [server | {"restartPolicy": "Always"}]
     if spec.placement.waits_for_nodes:  # unlike the Job's deadline, this one starts when the pod gets its node
         body["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
+    watch_labels, watch_annotations = watcher.pod_metadata(spec)
     metadata = {
-        "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **placement_labels},
-        "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
+        "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **placement_labels, **watch_labels},
+        "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", **watch_annotations},
     }
     return {"metadata": metadata, "spec": body}
 
@@ -107,7 +112,7 @@ def _volumes(spec: RunSpec, files: dict[str, list[Manifest]]) -> tuple[list[Mani
     for path, config_maps in files.items():
         if config_maps:
             name = path.rpartition("/")[2]
-            parts = [_projection(item) for item in config_maps]
+            parts = [projection(item) for item in config_maps]
             sources.append({"name": name, "projected": {"sources": parts}})
             mounts.append(mount(name, path, read_only=True))
     for name, url in sorted(spec.platform.datasets.items()):
@@ -115,12 +120,6 @@ def _volumes(spec: RunSpec, files: dict[str, list[Manifest]]) -> tuple[list[Mani
         sources.append({"name": claim, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}})
         mounts.append(mount(claim, f"{layout.DATASETS}/{name}", read_only=True))
     return sources, mounts
-
-
-def _projection(config_map: Manifest) -> Manifest:
-    items = [{"key": key, "path": key.replace(FOLDER_MARK, "/")} for key in config_map.get("data", ())]
-    nested = any(item["key"] != item["path"] for item in items)
-    return {"configMap": {"name": config_map["metadata"]["name"], **({"items": items} if nested else {})}}
 
 
 def _container(

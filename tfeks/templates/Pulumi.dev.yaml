@@ -8,6 +8,8 @@ config:
     source: src
     command: [python, train.py]
     hyperparameters:$hyperparameters
+    timeouts:
+      idleGpu: 30m  # fails a run whose GPUs do nothing for this long
     worker:
       replicas: 2
       gpus: 1

@@ -14,6 +14,7 @@ NODE = "tfeks-test-node"
 BRIDGE = "cluster0"
 # The bridge's address serves as API server, node and DNS server.
 ADDRESS, SUBNET = "10.88.0.1", "10.88.0.0/16"
+API_SERVICE = "10.96.0.1"  # where pods look for the API server
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 CPUS, MEMORY_GIB, GPUS = 64, 256, 8
 
@@ -117,6 +118,7 @@ def coredns(home: Path) -> list[str]:
 
 def containerd(home: Path) -> list[str]:
     ipam = {"type": "host-local", "subnet": SUBNET, "gateway": ADDRESS, "dataDir": f"{home}/addresses"}
+    ipam["routes"] = [{"dst": f"{API_SERVICE}/32", "gw": ADDRESS}]
     bridge = {"type": "bridge", "bridge": BRIDGE, "ipam": ipam}
     write(home / "cni/pods.conflist", {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]})
     config = f"""

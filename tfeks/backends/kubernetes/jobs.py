@@ -38,7 +38,7 @@ class Job:
 
     @property
     def stop(self) -> Message:
-        """What `tfeks stop` has noted."""
+        """What `tfeks stop` or the watcher has noted."""
         return dict(json.loads(self.manifest["metadata"].get("annotations", {}).get(STOPPED, "{}")))
 
     @property
@@ -72,6 +72,8 @@ class Job:
         status.owner = metadata.get("annotations", {}).get(OWNER) or status.owner
         if status.state == "succeeded":
             status.warnings = status.warnings or self._warnings()
+        elif "failure" in self.stop:
+            status.state, status.reason = "failed", self.stop["failure"]
         elif self.stop:
             status.state, status.reason = "stopped", f"{self.stop['by']} ran `tfeks stop`."
         elif self._deactivated:
@@ -99,7 +101,11 @@ class Job:
         return "it was taken out of the queue: its Kueue Workload is not active."
 
     def _causes(self) -> list[pending.Cause]:
-        pods = [pod for pod in self.pods if pod["status"]["phase"] != "Failed"]
+        pods = [
+            pod
+            for pod in self.pods
+            if pod["status"]["phase"] != "Failed" and "deletionTimestamp" not in pod["metadata"]
+        ]
         waiting = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
         missing = [pending.no_pod(self.manifest, self.events)] * (self.manifest["spec"]["parallelism"] - len(pods))
         return [pending.explain(pod, self.events, others_running=self.others_running) for pod in waiting] + missing

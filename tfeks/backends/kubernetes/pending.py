@@ -45,6 +45,8 @@ def no_pod(job: Manifest, events: Sequence[Manifest]) -> Cause:
         return Cause("namespace-quota", f"the namespace's quota has no room ({message}).")
     if message:
         return Cause("refused", f"the cluster refuses to create the pod: {message}")
+    if _latest(events, job, "SuccessfulCreate") and job["spec"].get("completionMode") == "Indexed":
+        return Cause("replacing", "a pod is missing. Kubernetes replaces a lost one after a delay, of 10 s at first.")
     return Cause("starting", "Kubernetes is creating the pod.")
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ...agent.state import locked
+from ...agent.storage import locked
 from ...catalog import versions
 from ...config.run import Training
 from ...errors import Failure, UsageError

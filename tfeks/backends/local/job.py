@@ -5,6 +5,7 @@ import queue
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -40,9 +41,12 @@ class LocalJob:
 
     def _supervise(self) -> str | None:
         needed = {0} if "successPolicy" in self._spec else set(range(self._spec["completions"]))
-        crashes = 0
+        crashes, deadline = 0, time.monotonic() + self._spec["activeDeadlineSeconds"] + _GRACE_SECONDS
         while needed:
-            number, status = self._ended.get()
+            try:
+                number, status = self._ended.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                return "the run went past its deadline, and its launcher did not end it: that is frozen"
             container = self._containers[number]
             self._stop([number])
             if status == layout.FATAL:
@@ -70,6 +74,7 @@ class LocalJob:
         for number in numbers:
             if self._running[number][0].status is None:
                 self._running[number][0].signal(signal.SIGTERM, group=False)
+                self._running[number][0].signal(signal.SIGCONT, group=False)
         for number in numbers:
             child, relay = self._running[number]
             with suppress(subprocess.TimeoutExpired):

@@ -107,6 +107,14 @@ def _commands(run: RunSpec) -> Iterator[Problem]:
             yield Problem(key if name == "command" else f"training.{name}", reason)
 
 
+@checks.reads("training.secretEnv")
+def _secret_sizes(run: RunSpec) -> Iterator[Problem]:
+    sizes = {name: len(value.get_secret_value().encode()) for name, value in run.training.secret_env.items()}
+    if max(sizes.values(), default=0) > limits.SECRET_BYTES or sum(sizes.values()) > 8 * limits.SECRET_BYTES:
+        limit = f"{limits.SECRET_BYTES >> 10} KiB for one, and eight times that in all"
+        yield Problem(f"training.secretEnv.{max(sizes, key=sizes.__getitem__)}", f"is too large. The limit is {limit}.")
+
+
 @checks.reads("training.requirements", "training.strategy", "training.worker.gpus", "training.env")
 def _keras_reduces_gradients(run: RunSpec) -> Iterator[Problem]:
     allowed = requirements.specifier((*run.requirements, *run.constraints), "keras")

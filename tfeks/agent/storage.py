@@ -1,0 +1,68 @@
+"""Access to a volume that may be full, read-only, stale or silent."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+_in_progress: dict[int, float] = {}  # by thread: when its access began
+
+
+def retried(access: Callable[[], T]) -> T:
+    """NFS reports a stale handle when another node has just replaced the file. Opening it again mends that."""
+    try:
+        return access()
+    except OSError as error:
+        if error.errno != errno.ESTALE:
+            raise
+    return access()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Excludes other pods too, as EFS supports locks. The kernel releases it if the holder dies."""
+    retried(lambda: path.parent.mkdir(parents=True, exist_ok=True))
+    with retried(lambda: path.open("a")) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """For an access that should take moments."""
+    _in_progress[threading.get_ident()] = time.monotonic()
+    try:
+        yield
+    finally:
+        del _in_progress[threading.get_ident()]
+
+
+def on_hang(seconds: float, give_up: Callable[[], None]) -> None:
+    """A hard NFS mount waits for ever, and so does a lock whose holder is frozen."""
+
+    def watch() -> None:
+        overdue = 0
+        while overdue < 3:  # more than once, as this process may itself have just been frozen
+            time.sleep(0.5)
+            now = time.monotonic()
+            overdue = overdue + 1 if now - min(_in_progress.copy().values(), default=now) > seconds else 0
+        give_up()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def explain(error: OSError) -> str:
+    advice = {
+        errno.ENOSPC: "Free some space, as with `tfeks rm`",
+        errno.EDQUOT: "Free some space, as with `tfeks rm`",
+        errno.EACCES: "The volume must be writable by the pods' uid and gid, 1000",
+        errno.EROFS: "The volume must be writable",
+    }.get(error.errno or 0, "Check the volume and the node")
+    return f"cannot use {error.filename or 'the volume'}: {error.strerror or error}. {advice}"
