@@ -9,9 +9,10 @@
   objects: &own-images
     - Deployment.training.tensorboard
     - Job.training.transfer
+    - Deployment.training.tfeks-watcher
     - DaemonSet.kube-system.nvidia-device-plugin
     - Deployment.kube-system.cluster-autoscaler
-  reason: These are pinned by tag in infra/catalog/versions.py. Nobody has verified their digests.
+  reason: These are pinned by tag in tfeks/catalog/versions.py. Nobody has verified their digests.
 
 - check: CKV_K8S_15 # pull policy Always
   objects: [Job.training.run-*]
@@ -21,7 +22,7 @@
   reason: The images are public, so a pull checks no credential, and a restart should not depend on a registry.
 
 - check: CKV_K8S_40 # uid above 10000
-  objects: [Job.training.run-*, Job.training.transfer, Deployment.training.tensorboard]
+  objects: [Job.training.run-*, Job.training.transfer, Deployment.training.tensorboard, Deployment.training.tfeks-watcher]
   reason: Uid 1000 owns the files on the volume. These pods mount no host path and share no host namespace.
 
 - check: CKV_K8S_35 # secrets as files
@@ -33,6 +34,16 @@
   reason: It is slow to answer while it loads many runs, and a restart would begin that loading again.
 
 - check: CKV_K8S_38 # service account token
+  objects: &watcher [Deployment.training.tfeks-watcher]
+  reason: It works through the Kubernetes API.
+- check: CKV_K8S_8
+  objects: *watcher
+  reason: It serves nothing to probe, and each of its requests has a timeout.
+- check: CKV_K8S_9
+  objects: *watcher
+  reason: No Service sends it traffic.
+
+- check: CKV_K8S_38
   objects: &autoscaler [Deployment.kube-system.cluster-autoscaler]
   reason: It works through the Kubernetes API.
 - check: CKV_K8S_9 # readiness probe
