@@ -1,12 +1,13 @@
 """What a stack costs. The estimate is a stack output, so it must not depend on today's date."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from .catalog import instances as catalog
 from .catalog import versions
 from .config import Config, RunSpec, placement
+from .config.platform import pool_key
 
 _LEFT_OUT = (
     "EFS storage, traffic and backups",
@@ -62,10 +63,10 @@ def estimate(config: Config, prices: catalog.Prices | None = None) -> Estimate:
         return Estimate(None, None, None, None, None, (), prices.date, prices.region, everything, ())
 
     layout = config.run.placement
-    nodes = layout.nodes if config.training.enabled else 0
-    node_type, price = _most_expensive(config.cluster.gpu_nodes.instance_types, prices)
+    nodes = layout.nodes if config.training.enabled and not config.cluster.parked else 0
+    node_type, price = _most_expensive(config.run.pool.instance_types, prices)
     idle = _idle_items(config, prices)
-    training = Item("training", f"GPU nodes, {node_type}", nodes, price)
+    training = Item("training", f"{_title(config, config.training.pool)}, {node_type}", nodes, price)
     hours = None if nodes is None else _node_seconds(config.run, nodes) / 3600
     worst, budget = _cost(hours, price), config.training.budget_usd
     known = [item.usd_per_hour for item in idle if item.usd_per_hour is not None]
@@ -111,10 +112,15 @@ def _idle_items(config: Config, prices: catalog.Prices) -> list[Item]:
     ]
     if versions.KUBERNETES[cluster.version].extended_support:
         items.insert(1, Item("idle", f"Extended support for {cluster.version}", 1, price(catalog.EXTENDED_SUPPORT)))
-    if cluster.gpu_nodes.min_size:
-        name, each = _most_expensive(cluster.gpu_nodes.instance_types, prices)
-        items.append(Item("idle", f"GPU nodes kept by minSize, {name}", cluster.gpu_nodes.min_size, each))
-    return items
+    for pool, nodes in cluster.all_pools.items():
+        if nodes.min_size:
+            name, each = _most_expensive(nodes.instance_types, prices)
+            items.append(Item("idle", f"{_title(config, pool)} kept by minSize, {name}", nodes.min_size, each))
+    return [replace(item, count=0) for item in items] if cluster.parked else items
+
+
+def _title(config: Config, pool: str) -> str:
+    return f"Nodes of the pool {pool}" if pool in config.cluster.pools else "GPU nodes"
 
 
 def _node_seconds(run: RunSpec, nodes: int) -> int:
@@ -129,11 +135,13 @@ def _node_seconds(run: RunSpec, nodes: int) -> int:
 
 
 def _notes(config: Config, layout: placement.Placement, prices: catalog.Prices, worst: float | None) -> tuple[str, ...]:
-    training, nodes = config.training, config.cluster.gpu_nodes
+    training, nodes = config.training, config.run.pool
     notes = []
     if config.region and config.region != prices.region:
         notes.append(f"The stack is in {config.region}, where prices may differ.")
-    if not training.enabled:
+    if config.cluster.parked:
+        notes.append("The stack is parked: nothing of it bills by the hour, but its stored data does.")
+    elif not training.enabled:
         notes.append("Training is off.")
     elif layout.group == "system":
         notes.append("The run needs no GPU and fits the system nodes, so it adds no node.")
@@ -141,6 +149,12 @@ def _notes(config: Config, layout: placement.Placement, prices: catalog.Prices, 
         notes.append("Runs first use the nodes that minSize keeps, so those count under both idle and training.")
     if nodes.spot:
         notes.append("Spot nodes are counted at the on-demand price, which is the most that they cost.")
+    notes += [
+        f"The reservation of {pool_key(name)} bills whether or not it is used, and is not in the idle cost. "
+        "Runs on it are counted at the on-demand price."
+        for name, pool in config.cluster.all_pools.items()
+        if pool.capacity_reservation
+    ]
     if training.budget_usd and worst and worst > round(training.budget_usd, 4):
         notes.append(
             "The worst case is above budgetUsd, which becomes a deadline at the catalog's lower prices. "

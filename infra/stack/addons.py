@@ -53,13 +53,15 @@ class Addons(pulumi.ComponentResource):
         rights = site.cluster_name.apply(lambda known: iam.autoscaling(site, known))
         _, scaling = self._identity(addons.NAMESPACE, addons.AUTOSCALER, rights)
         access = [submit(item) for item in addons.autoscaler_access()]
+        if addons.has_fallbacks(platform):
+            access.append(submit(addons.autoscaler_priorities([group.pattern for group in site.groups])))
         spec = site.cluster_name.apply(lambda known: addons.autoscaler(platform, known)["spec"])
         # A pod that starts before its Pod Identity association exists never gets credentials.
         autoscaler = submit(addons.autoscaler(platform, "") | {"spec": spec}, [*basics, scaling, *access])
 
         self.ready = [*basics, *drivers, training, autoscaler]
-        if addons.accelerator(platform):
-            self.ready.append(submit(addons.device_plugin(), [nodes.gpu]))
+        if with_gpus := [pool for pool, each in platform.cluster.all_pools.items() if addons.accelerator(each)]:
+            self.ready.append(submit(addons.device_plugin(with_gpus), nodes.training))
         self.register_outputs({})
 
     def _addon(self, addon: str, needs: Sequence[pulumi.Resource], **rest: Any) -> pulumi.Resource:

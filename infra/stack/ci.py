@@ -18,7 +18,7 @@ class PreviewAccess(pulumi.ComponentResource):
         name: str,
         repository: str,
         site: Site,
-        cluster: Cluster,
+        cluster: Cluster | None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:PreviewAccess", name, None, opts)
@@ -35,6 +35,11 @@ class PreviewAccess(pulumi.ComponentResource):
         trust = iam.pull_request_trust(provider_arn, repository)
         rights = site.cluster_name.apply(lambda known: iam.preview(site, known))
         self.role, _ = iam.role(name, self, site, trust, statements=rights)
+        if cluster:
+            self._admit(name, site, cluster)
+        self.register_outputs({})
+
+    def _admit(self, name: str, site: Site, cluster: Cluster) -> None:
         aws.eks.AccessEntry(
             name,
             cluster_name=cluster.name,
@@ -46,4 +51,3 @@ class PreviewAccess(pulumi.ComponentResource):
         submit = Submitter(self, name, cluster.provider)
         for item in addons.preview_access():
             submit(item)
-        self.register_outputs({})

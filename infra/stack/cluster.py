@@ -27,16 +27,8 @@ class Cluster(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:Cluster", name, None, opts)
-        child = pulumi.ResourceOptions(parent=self)
         settings, release = platform.cluster, versions.KUBERNETES[platform.cluster.version]
-        # Otherwise EKS creates this log group itself, with no retention limit, and never deletes it.
-        logs = aws.cloudwatch.LogGroup(
-            name,
-            name=pulumi.Output.format("/aws/eks/{}/cluster", site.cluster_name),
-            retention_in_days=30,
-            tags=site.tags,
-            opts=child,
-        )
+        logs = log_group(name, self, site)
         self.eks = eks.Cluster(
             name,
             name=site.cluster_name,
@@ -101,6 +93,17 @@ class Cluster(pulumi.ComponentResource):
             access_scope={"type": "cluster"},
             opts=pulumi.ResourceOptions(parent=self),
         )
+
+
+def log_group(name: str, parent: pulumi.Resource, site: Site) -> aws.cloudwatch.LogGroup:
+    """Otherwise EKS creates this log group itself, with no retention limit, and never deletes it."""
+    return aws.cloudwatch.LogGroup(
+        name,
+        name=pulumi.Output.format("/aws/eks/{}/cluster", site.cluster_name),
+        retention_in_days=30,
+        tags=site.tags,
+        opts=pulumi.ResourceOptions(parent=parent),
+    )
 
 
 def _with_credentials(kubeconfig: str) -> str:

@@ -65,5 +65,5 @@ def _is_same_pod(pod: Manifest, spec: RunSpec) -> bool:
         [GPU_TOLERATION, *tolerations] if group == "gpu" or training.worker.gpus else tolerations,
         list(training.image_pull_secrets),
         [spec.platform.claim, *datasets],
-        spec.platform.single_node,
+        spec.platform.single_node or spec.placement.one_zone,
     ]

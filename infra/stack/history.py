@@ -30,6 +30,8 @@ class Pinned:
     region: str | None = None
     zones: Sequence[str] = ()
     gpu_zone: str | None = None
+    pool_zones: Mapping[str, str] = field(default_factory=dict)  # the first zone of each named pool
+    parked: bool = False
     creator: str | None = None  # the principal that EKS made an admin
     owner: str | None = None  # the person whose next stack of this name may reuse the file system
     found: bool = False  # the volume is a retained file system that was found by its tags

@@ -49,9 +49,9 @@ def zone_ids(region: str) -> dict[str, str]:
     return dict(zip(names, listed.zone_ids or names, strict=False))
 
 
-def zones_offering(instance_type: str, among: set[str]) -> set[str]:
+def zones_offering(key: str, instance_type: str, among: set[str]) -> set[str]:
     offers = _ask(
-        "cluster.gpuNodes.instanceType",
+        key,
         f"the zones that offer {instance_type}",
         aws.ec2.get_instance_type_offerings,
         location_type="availability-zone",
@@ -66,11 +66,9 @@ def default_version(addon: str, kubernetes: str) -> str | None:
     return _ask("cluster.addonVersions", subject, lookup, addon_name=addon, kubernetes_version=kubernetes).version
 
 
-def desired_size(cluster: str, group: str) -> int | None:
+def desired_size(key: str, cluster: str, group: str) -> int | None:
     subject = f"the size of the node group {group}"
-    found = _find(
-        "cluster.gpuNodes.maxSize", subject, aws.eks.get_node_group, cluster_name=cluster, node_group_name=group
-    )
+    found = _find(key, subject, aws.eks.get_node_group, cluster_name=cluster, node_group_name=group)
     return int(found.scaling_configs[0].desired_size) if found and found.scaling_configs else None
 
 

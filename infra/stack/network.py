@@ -9,7 +9,7 @@ from .site import Site
 
 
 class Network(pulumi.ComponentResource):
-    def __init__(self, name: str, site: Site, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(self, name: str, site: Site, opts: pulumi.ResourceOptions | None = None, *, nat: bool = True) -> None:
         super().__init__("tfeks:index:Network", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
         self.vpc = vpc = aws.ec2.Vpc(
@@ -46,27 +46,31 @@ class Network(pulumi.ComponentResource):
 
         outside, inside = table("public"), table("private")
         public = [subnet(zone, outside, public=True) for zone in site.zones]
-        self.private = {zone: subnet(zone, inside, public=False) for zone in sorted({*site.zones, site.gpu_zone})}
+        used = set(site.zones).union(*site.pool_zones.values())
+        self.private = {zone: subnet(zone, inside, public=False) for zone in sorted(used)}
 
         gateway = aws.ec2.InternetGateway(name, vpc_id=vpc.id, tags=site.named("internet"), opts=child)
-        online = pulumi.ResourceOptions(parent=self, depends_on=[gateway])
-        address = aws.ec2.Eip(name, domain="vpc", tags=site.named("nat"), opts=online)
-        nat = aws.ec2.NatGateway(
-            name, allocation_id=address.id, subnet_id=public[0].id, tags=site.named("nat"), opts=online
-        )
+        if nat:
+            online = pulumi.ResourceOptions(parent=self, depends_on=[gateway])
+            address = aws.ec2.Eip(name, domain="vpc", tags=site.named("nat"), opts=online)
+            translator = aws.ec2.NatGateway(
+                name, allocation_id=address.id, subnet_id=public[0].id, tags=site.named("nat"), opts=online
+            )
+            self.ready.append(
+                aws.ec2.Route(
+                    f"{name}-private",
+                    route_table_id=inside.id,
+                    destination_cidr_block="0.0.0.0/0",
+                    nat_gateway_id=translator.id,
+                    opts=child,
+                )
+            )
         self.ready += [
             aws.ec2.Route(
                 f"{name}-public",
                 route_table_id=outside.id,
                 destination_cidr_block="0.0.0.0/0",
                 gateway_id=gateway.id,
-                opts=child,
-            ),
-            aws.ec2.Route(
-                f"{name}-private",
-                route_table_id=inside.id,
-                destination_cidr_block="0.0.0.0/0",
-                nat_gateway_id=nat.id,
                 opts=child,
             ),
             aws.ec2.VpcEndpoint(

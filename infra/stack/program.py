@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -20,6 +20,9 @@ from .history import Pinned
 from .objects import after
 from .training import Training
 
+if TYPE_CHECKING:
+    from .platform import ParkedPlatform, Platform
+
 
 def load_config(root: Path) -> Config:
     """The stack's checked configuration. Paths in it are relative to `root`, the project's folder."""
@@ -35,6 +38,8 @@ def load_config(root: Path) -> Config:
 def deploy(config: Config) -> dict[str, Any]:
     """Builds the stack and returns its outputs. Export them all: the next update reads `pinned`."""
     with history.refusing():
+        if config.cluster.parked:
+            return _parked(config)
         existing = config.cluster.existing
         training, outputs = _on_existing(config, existing) if existing else _on_eks(config)
 
@@ -96,9 +101,24 @@ def _on_eks(config: Config) -> tuple[Training, dict[str, Any]]:
 
     platform = Platform("platform", config)
     training = Training("training", config, platform.provider, volumes=platform.volumes, needs=platform.ready)
-    return training, {
-        "kubeconfig": platform.kubeconfig,
-        "connection": platform.connection,
+    return training, {"kubeconfig": platform.kubeconfig, "connection": platform.connection, **_aws_outputs(platform)}
+
+
+def _parked(config: Config) -> dict[str, Any]:
+    from .platform import ParkedPlatform
+
+    platform = ParkedPlatform("platform", config)
+    if pulumi.runtime.is_dry_run():
+        stopping.warn_of_parking()
+    return _aws_outputs(platform) | {
+        "job_names": [],
+        "cost": cost.estimate(config).as_dict(),
+        "what_next": "pulumi config set --path cluster.parked false && pulumi up",
+    }
+
+
+def _aws_outputs(platform: "Platform | ParkedPlatform") -> dict[str, Any]:
+    return {
         "cluster_name": platform.cluster_name,
         "file_system_id": platform.file_system_id,
         "training_role_name": platform.training_role_name,

@@ -9,11 +9,11 @@ import pulumi
 from pulumi.runtime import mocks, settings
 
 from tfeks.catalog import identities, programs, versions, zones
-from tfeks.config.platform import GpuNodes, PlatformSpec
+from tfeks.config.platform import DEFAULT_POOL, GpuNodes, PlatformSpec, pool_key
 from tfeks.config.problems import refuse
 from tfeks.manifests.addons import split_url
 
-from . import file_systems, lookups
+from . import file_systems, groups, lookups
 from .history import Pinned
 from .state import State
 
@@ -29,8 +29,9 @@ class Site:
     owner: str  # see `identities.owner`
     cluster_name: pulumi.Output[str]
     zones: list[str]  # of the control plane and the system nodes
-    gpu_zone: str
-    gpu_nodes_now: int | None  # looked up only for an update that changes the group's limits
+    pool_zones: dict[str, list[str]]  # first choice first
+    groups: list[groups.Group]  # none while the stack is parked
+    sizes_now: dict[str, int]  # by group, and looked up only for an update that changes its limits
     addons: dict[str, str]  # versions by name
     file_system: file_systems.Choice
     bucket_regions: dict[str, str]
@@ -54,6 +55,13 @@ def locate(platform: PlatformSpec, before: Pinned, state: State) -> Site:
     usable = zones.usable(lookups.zone_ids(region))
     cluster_zones = zones.cluster_zones(usable, before.zones)
     tags = {"tfeks:project": pulumi.get_project(), "tfeks:stack": pulumi.get_stack()}
+    pools, pinned = platform.cluster.all_pools, {DEFAULT_POOL: before.gpu_zone, **before.pool_zones}
+    pool_zones = {
+        name: _pool_zones(pool_key(name), nodes, usable, cluster_zones, pinned.get(name))
+        for name, nodes in pools.items()
+    }
+    planned = [] if platform.cluster.parked else groups.plan(pools, pool_zones)
+    groups.warn_of_new_disks(planned, state)
     return Site(
         region=region,
         partition=caller.split(":")[1] if caller else "aws",
@@ -62,8 +70,9 @@ def locate(platform: PlatformSpec, before: Pinned, state: State) -> Site:
         owner=owner,
         cluster_name=cluster_name,
         zones=cluster_zones,
-        gpu_zone=_gpu_zone(platform.cluster.gpu_nodes, usable, cluster_zones, before.gpu_zone),
-        gpu_nodes_now=_gpu_nodes_now(platform.cluster.gpu_nodes, state),
+        pool_zones=pool_zones,
+        groups=planned,
+        sizes_now=groups.sizes_now(planned, state),
         addons=_addons(platform, before, state),
         file_system=file_systems.choose(platform.storage, before, state, tags, owner),
         bucket_regions=_bucket_regions(platform, region, before),
@@ -98,32 +107,21 @@ def _cluster_name(given: str | None, before: Pinned, state: State) -> pulumi.Out
     return pulumi.Output.from_input(f"{prefix[:93]}-{secrets.token_hex(3)}")
 
 
-def _gpu_zone(nodes: GpuNodes, usable: list[str], cluster_zones: list[str], pinned: str | None) -> str:
+def _pool_zones(
+    key: str, nodes: GpuNodes, usable: list[str], cluster_zones: list[str], pinned: str | None
+) -> list[str]:
     offering = set(usable)
     for name in nodes.instance_types:
-        offering = lookups.zones_offering(name, offering)
+        offering = lookups.zones_offering(f"{key}.instanceType", name, offering)
     types = " and ".join(nodes.instance_types)
     chosen = zones.gpu_zone(offering, cluster_zones, nodes.zone or pinned)
     if chosen is None:
-        raise refuse("cluster.gpuNodes.instanceType", f"no zone of this region offers {types}. Use another type.")
-    if nodes.zone and chosen != nodes.zone:
-        fix = f"Use {' or '.join(sorted(offering))}, or remove the key."
-        raise refuse("cluster.gpuNodes.zone", f"{nodes.zone} does not offer {types} to EKS. {fix}")
-    return chosen
-
-
-def _gpu_nodes_now(nodes: GpuNodes, state: State) -> int | None:
-    """The provider sends a new maximum together with the desired size in the state, which is usually still 0."""
-    group = state.gpu_group
-    if group is None or group["scalingConfig"]["maxSize"] == nodes.max_size:
-        return None
-    size = lookups.desired_size(group["clusterName"], group["nodeGroupName"])
-    if size is not None and size > nodes.max_size:
-        pulumi.log.warn(
-            f"cluster.gpuNodes.maxSize: {nodes.max_size}, but the group has {size} nodes now. "
-            f"EKS will terminate {size - nodes.max_size}, even if they are training."
-        )
-    return size
+        raise refuse(f"{key}.instanceType", f"no zone of this region offers {types}. Use another type.")
+    for name, zone in (("zone", nodes.zone), *(("zones", zone) for zone in nodes.zones)):
+        if zone and zone not in offering:
+            fix = f"Use {' or '.join(sorted(offering))}, or remove the key."
+            raise refuse(f"{key}.{name}", f"{zone} does not offer {types} to EKS. {fix}")
+    return list(dict.fromkeys((chosen, *nodes.zones)))
 
 
 def _addons(platform: PlatformSpec, before: Pinned, state: State) -> dict[str, str]:

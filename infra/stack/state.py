@@ -12,8 +12,6 @@ from typing import Any
 import pulumi
 from pulumi.runtime import proto, rpc, settings
 
-from tfeks.manifests.common import GROUP_LABEL
-
 Outputs = dict[str, Any]
 _RETRIES = 4
 
@@ -51,9 +49,13 @@ class State:
         return {each["addonName"]: each["addonVersion"] for each in self._all("eks/addon") if each.get("addonVersion")}
 
     @property
-    def gpu_group(self) -> Outputs | None:
-        groups = self._all("eks/nodeGroup")
-        return next((each for each in groups if each.get("labels", {}).get(GROUP_LABEL) == "gpu"), None)
+    def node_groups(self) -> list[Outputs]:
+        return self._all("eks/nodeGroup")
+
+    def user_data(self, node_group: Outputs) -> str | None:
+        ending = f"/{node_group.get('launchTemplate', {}).get('id')}"
+        templates = self._all("ec2/launchTemplate")
+        return next((each.get("userData") for each in templates if each.get("arn", "").endswith(ending)), None)
 
     @property
     def own_file_system(self) -> str | None:

@@ -5,11 +5,22 @@ from collections.abc import Iterable
 import pulumi
 
 from tfeks.config import PlatformInfo
+from tfeks.config.platform import GpuNodes
 from tfeks.manifests import Manifest
 
 from . import live
 from .training import Training
-from .upgrades import address
+from .upgrades import Previous, address
+
+_ENDS = "This update ends {}. `tfeks retry` resumes a run from its checkpoint."
+
+
+def warn_of_parking() -> None:
+    previous = Previous()
+    if previous.jobs:
+        _report(list(previous.jobs.values()), set())
+    if previous.platform:
+        _report_submitted(previous.platform, _ENDS)
 
 
 def warn(training: Training, platform: PlatformInfo) -> None:
@@ -22,7 +33,7 @@ def warn(training: Training, platform: PlatformInfo) -> None:
             _report(going, {address(each.job) for each in training.workload.runs})
         if before := previous.platform:
             if not await training.submitted_runs.id.future():
-                _report_submitted(before, "This update ends {}. `tfeks retry` resumes a run from its checkpoint.")
+                _report_submitted(before, _ENDS)
             elif change := _disruption(before, platform):
                 _report_submitted(before, f"This update changes {change}, which can interrupt {{}}.")
 
@@ -52,8 +63,8 @@ def _report_submitted(platform: PlatformInfo, message: str) -> None:
 
 def _disruption(old: PlatformInfo, new: PlatformInfo) -> str:
     """Of what a submitted run's pods rely on. More nodes, secrets or datasets do no harm."""
-    grown = old.gpu_nodes.model_copy(update={"max_size": max(old.gpu_nodes.max_size, new.gpu_nodes.max_size)})
-    nodes = (grown, old.system_nodes, old.version) != (new.gpu_nodes, new.system_nodes, new.version)
+    pools_stay = all(_only_grows(pool, new.all_pools.get(name)) for name, pool in old.all_pools.items())
+    nodes = not pools_stay or (old.system_nodes, old.version) != (new.system_nodes, new.version)
     changes = {
         "the nodes": nodes and not new.existing,
         "the queue": old.queue and old.queue != new.queue,
@@ -61,6 +72,17 @@ def _disruption(old: PlatformInfo, new: PlatformInfo) -> str:
         "the datasets": old.datasets.items() - new.datasets.items(),
     }
     return " and ".join(name for name, changed in changes.items() if changed)
+
+
+def _only_grows(old: GpuNodes, new: GpuNodes | None) -> bool:
+    if new is None:
+        return False
+    grown = {
+        "max_size": max(old.max_size, new.max_size),
+        "zones": new.zones if set(old.zones) <= set(new.zones) else old.zones,
+        "on_demand_fallback": old.on_demand_fallback or new.on_demand_fallback,
+    }
+    return old.model_copy(update=grown) == new
 
 
 def _listed(jobs: Iterable[Manifest], rest: str) -> str:

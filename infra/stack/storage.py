@@ -21,7 +21,7 @@ class Storage(pulumi.ComponentResource):
         name: str,
         site: Site,
         network: Network,
-        cluster: Cluster,
+        cluster: Cluster | None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("tfeks:index:Storage", name, None, opts)
@@ -60,17 +60,20 @@ class Storage(pulumi.ComponentResource):
         group = aws.ec2.SecurityGroup(
             name, vpc_id=network.vpc.id, description="NFS from the cluster", tags=site.named("data"), opts=child
         )
-        rule = aws.vpc.SecurityGroupIngressRule(
-            name,
-            security_group_id=group.id,
-            referenced_security_group_id=cluster.security_group_id,
-            ip_protocol="tcp",
-            from_port=_NFS,
-            to_port=_NFS,
-            tags=site.tags,
-            opts=child,
-        )
-        targets = [
+        self.ready: list[pulumi.Resource] = []
+        if cluster:
+            rule = aws.vpc.SecurityGroupIngressRule(
+                name,
+                security_group_id=group.id,
+                referenced_security_group_id=cluster.security_group_id,
+                ip_protocol="tcp",
+                from_port=_NFS,
+                to_port=_NFS,
+                tags=site.tags,
+                opts=child,
+            )
+            self.ready.append(rule)
+        self.ready += [
             aws.efs.MountTarget(
                 f"{name}-{zone}",
                 file_system_id=self.file_system_id,
@@ -80,5 +83,4 @@ class Storage(pulumi.ComponentResource):
             )
             for zone, subnet in network.private.items()
         ]
-        self.ready: list[pulumi.Resource] = [rule, *targets]
         self.register_outputs({})

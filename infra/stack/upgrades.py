@@ -59,7 +59,7 @@ class Previous:
 
     def _can_stay(self, job: Manifest, spec: RunSpec, settings: dict[str, Any]) -> bool:
         in_queue = job["metadata"]["labels"].get(queue.QUEUE_LABEL)
-        if not _mounted(job) <= self._config_maps.keys() or in_queue not in (None, spec.platform.queue):
+        if not _mounted(job) <= self._config_maps.keys() or in_queue not in (None, queue.local_queue(spec)):
             return False
         if noted := job["metadata"].get("annotations", {}).get(SETTINGS):
             return bool(noted == digest(settings))
@@ -77,6 +77,7 @@ def _settings(spec: RunSpec, run: Run) -> dict[str, Any]:
         "trial": run.trial,
         "nodes": spec.placement.group,
         "volumes": [spec.platform.claim, spec.platform.single_node, spec.platform.datasets],
+        **({"oneZone": True} if spec.placement.one_zone else {}),
     }
 
 

@@ -145,3 +145,11 @@ def test_bad_configuration_is_listed_as_text(tmp_path):
 def test_missing_file_is_a_usage_error(tmp_path):
     done = comment(tmp_path, None)
     assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_pools_are_named_and_a_dropped_zone_is_not_the_whole_pool(tmp_path):
+    t4, h100 = group("gpu", "g4dn.xlarge"), group("h100", "p5.48xlarge")
+    steps = step("same", NODE_GROUP, t4, t4), step("delete", NODE_GROUP, t4), step("create", NODE_GROUP, None, h100)
+    text = summary(config(tmp_path), *steps)
+    assert "**Some GPU nodes are deleted**" in text and "The `h100` node group is created" in text
+    assert "system nodes" not in text

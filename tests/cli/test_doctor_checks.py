@@ -11,6 +11,7 @@ from botocore.stub import Stubber
 from tests.catalog import aws
 from tfeks.catalog import versions
 from tfeks.config import parse
+from tfeks.config.platform import GpuNodes
 from tfeks.doctor import local, placement, quotas, storage
 from tfeks.doctor.account import Account
 from tfeks.doctor.findings import run_check
@@ -213,3 +214,38 @@ def test_shell_with_another_identity_than_pulumi_is_warned(account, monkeypatch,
     for name, value in shell.items():
         monkeypatch.setenv(name, value)
     assert statuses(local.profile(of_stack)) == [status]
+
+
+@pytest.mark.parametrize(
+    ("differing", "status", "words"),
+    [
+        ({}, "ok", "holds 4"),
+        ({"AvailabilityZone": "us-east-1b"}, "failed", "cluster.pools.big.zone to us-east-1b"),
+        ({"ReservationType": "capacity-block"}, "failed", "capacityBlock to true"),
+        ({"State": "expired"}, "failed", "is expired"),
+        ({"TotalInstanceCount": 2}, "warning", "maxSize to 2"),
+    ],
+)
+def test_reservation_must_match_its_pool(account, differing, status, words):
+    found = {
+        "AvailabilityZone": "us-east-1a",
+        "InstanceType": "g4dn.xlarge",
+        "State": "active",
+        "TotalInstanceCount": 4,
+    }
+    script(account.ec2, ("describe_capacity_reservations", {"CapacityReservations": [found | differing]}))
+    nodes = GpuNodes.model_validate({"zone": "us-east-1a", "capacityReservation": "cr-0123456789abcdef0"})
+    [result] = placement.reservation(account, "big", nodes)
+    assert result.status == status and words in f"{result.message} {result.fix}"
+
+
+def test_a_pool_with_a_fallback_needs_both_quotas_and_every_zone(account, tmp_path):
+    pool = {"instanceType": "p5.48xlarge", "spot": True, "onDemandFallback": True, "zones": ["us-east-1b"]}
+    config = parse({"cluster": {"pools": {"big": pool}}, "training": {"enabled": False}}, tmp_path, "us-east-1")
+    offered = offers(("g4dn.xlarge", "a"), ("p5.48xlarge", "a"), ("t3.large", "a"), ("t3.large", "b"))
+    script(account.ec2, ("describe_instances", {"Reservations": []}), zones("use1-az1", "use1-az2"), *offered)
+    script(account.quotas, quota(192), quota(0), quota(8))
+    spot, on_demand, _ = quotas.vcpus(account, config)
+    assert (spot.status, on_demand.status) == ("ok", "failed") and "L-417A185B --desired-value 192" in on_demand.fix
+    default, big = placement.offerings(account, config.cluster)
+    assert default.status == "ok" and "cluster.pools.big.zones" in big.fix

@@ -45,6 +45,10 @@ class ControlPlane(ExitStack):
     def get(self, *arguments: str) -> dict:
         return json.loads(self.kubectl("get", *arguments, "--output=json"))
 
+    def start_scheduler(self) -> None:
+        """Pods are then bound to the Node objects that a test makes, though nothing runs them."""
+        self._run(*settings.scheduler(self.home))
+
     def _start(self) -> None:
         home, token = self.home, secrets.token_hex()
         store, peers, port = _free_ports(3)

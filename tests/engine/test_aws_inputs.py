@@ -1,6 +1,7 @@
 """What the program sends to AWS passes terraform-provider-aws's validation. A new option needs a line in OPTIONS."""
 
 import json
+import re
 from collections.abc import Iterator
 
 import pytest
@@ -19,6 +20,11 @@ OPTIONS = {
     "add-on": {"cluster": {"addonVersions": {"coredns": "v1.14.7-eksbuild.10"}}},
     "spot": {"cluster": {"gpuNodes": {"spot": True, "extraInstanceTypes": ["g5.xlarge"], "zone": "us-west-2d"}}},
     "sizes": {"cluster": {"gpuNodes": {"minSize": 1, "maxSize": 450, "diskGiB": 16384}, "systemNodes": {"count": 3}}},
+    "parked": {"cluster": {"parked": True}},
+    "fallbacks": {"cluster": {"gpuNodes": {"spot": True, "zones": ["us-west-2d"], "onDemandFallback": True}}},
+    "pools": {"cluster": {"pools": {"n" * 24: {"spot": True, "onDemandFallback": True, "minSize": 4}}}},
+    "reservation": {"cluster": {"gpuNodes": {"capacityReservation": "cr-0123456789abcdef0"}}},
+    "block": {"cluster": {"gpuNodes": {"capacityReservation": "cr-0123456789abcdef0", "capacityBlock": True}}},
     "cpu": {
         "cluster": {"gpuNodes": {"instanceType": "m6i.2xlarge"}, "systemNodes": {"instanceType": "m6i.large"}},
         "training": {"worker": {"gpus": 0}},
@@ -49,7 +55,7 @@ def sent(result: Result) -> list[tuple[str, dict]]:
     assert result.refusal is None
     entries = [*result.invokes, *((each["type"], each["inputs"]) for each in result.state.values())]
     # The provider checks the form of this id, which the mocks make up.
-    entries = json.loads(json.dumps(entries).replace("launchtemplate-nodes-", "lt-"))
+    entries = json.loads(re.sub(r"launchtemplate-nodes-[-\w]+", "lt-0123456789abcdef0", json.dumps(entries)))
     return [(token, inputs) for token, inputs in entries if token.startswith("aws:")]
 
 

@@ -29,7 +29,7 @@ def objects() -> list[dict]:
         *build(config).objects,
         secret(config),
         transfer.job(config.run.platform, "transfer"),
-        addons.device_plugin(),
+        addons.device_plugin(["gpu"]),
         addons.autoscaler(config.platform, "tfeks-dev"),
         *addons.autoscaler_access(),
         *addons.preview_access(),

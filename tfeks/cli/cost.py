@@ -71,7 +71,7 @@ def _report(result: Estimate) -> Iterator[str]:
     monthly = f"about ${idle * _HOURS_A_MONTH:,.0f} a month, " if idle else ""
     limit = f"budgetUsd is {dollars(result.budget_usd)}" if result.budget_usd else "no budgetUsd is set"
     rows = [
-        ("Idle, an hour", dollars(idle, 3), f"{monthly}until `pulumi destroy`"),
+        ("Idle, an hour", dollars(idle, 3), "parked" if idle == 0 else f"{monthly}until `pulumi destroy`"),
         *(_row(item) for item in result.items if item.when == "idle"),
         ("Training, an hour", dollars(result.training_usd_per_hour, 3), "while the runs last"),
         *(_row(item) for item in result.items if item.when == "training"),

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -285,8 +285,10 @@ def sections_in(annotation: Any) -> Iterator[type[Section]]:
 
 def _section_at(keys: list[int | str]) -> type[Section]:
     section: type[Section] = Settings
-    for key in keys:
+    for key in (rest := iter(keys)):
         if isinstance(key, str):
             field = next(field for field in section.model_fields.values() if field.alias == key)
             section = next(sections_in(field.annotation))
+            if get_origin(field.annotation) is dict:
+                next(rest)  # the user's name for the entry
     return section

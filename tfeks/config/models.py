@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .fields import Section, key
 from .placement import Placement, place
-from .platform import Ci, Cluster, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
+from .platform import Ci, Cluster, GpuNodes, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
 from .problems import Problem
 from .run import Training
 from .source import Code
@@ -45,6 +45,7 @@ class Settings(Section):
             datasets=storage.datasets,
             existing=bool(cluster.existing),
             gpu_nodes=cluster.gpu_nodes,
+            pools=cluster.pools,
             system_nodes=cluster.system_nodes,
             helpers=helpers,
             version=cluster.version,
@@ -68,6 +69,10 @@ class RunSpec:
     @cached_property
     def placement(self) -> Placement:
         return place(self.training, self.platform)
+
+    @property
+    def pool(self) -> GpuNodes:
+        return self.platform.pool(self.training.pool)
 
 
 @dataclass(frozen=True)

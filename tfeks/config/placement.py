@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..catalog.instances import Instance, instances
 from . import limits
-from .platform import PlatformInfo
+from .platform import DEFAULT_POOL, PlatformInfo
 from .run import Training
 
 # A node bills while it boots and drains, and for the 10 idle minutes that cluster-autoscaler waits.
@@ -20,9 +20,11 @@ _ADDON_MILLICORES, _ADDON_MIB = 700, 2048
 class Placement:
     """None stands for what the catalog does not know."""
 
-    group: str  # "gpu", "system" or "existing"
-    pods_per_node: int | None  # of the GPU group
-    nodes: int | None  # of the GPU group, at once, for all trials
+    group: str  # "gpu" for any pool, "system" or "existing"
+    label: str  # of those nodes: the pool's name, or else `group`
+    one_zone: bool  # the pool has several zones, and a run's pods must share one
+    pods_per_node: int | None  # of the pool
+    nodes: int | None  # of the pool, at once, for all trials
     usd_per_node_hour: float | None  # the dearest of the group's types, on demand
     waits_for_nodes: bool  # single-pod trials with no queue, which the scheduler starts as nodes become free
     rounds: int  # of trials that run at once, in a queue
@@ -56,7 +58,7 @@ def pods_in_quota(training: Training, platform: PlatformInfo) -> dict[str, int]:
 
 
 def quotas(platform: PlatformInfo) -> dict[str, dict[str, int]]:
-    """The queue's `gpus`, `cpu` and `memory` for each node group. What is missing has no limit."""
+    """The queue's `gpus`, `cpu` and `memory` for each label of nodes. What is missing has no limit."""
 
     def held(names: tuple[str, ...], nodes: int, millicores: int = 0, mib: int = 0) -> dict[str, int]:
         shapes = [instances()[name] for name in names if name in instances()]
@@ -71,9 +73,9 @@ def quotas(platform: PlatformInfo) -> dict[str, dict[str, int]]:
     given = {name: limit for name, limit in platform.quota if limit is not None}
     if platform.existing:
         return {"existing": given}
-    gpu, system = platform.gpu_nodes, platform.system_nodes
+    system = platform.system_nodes
     return {
-        "gpu": held(gpu.instance_types, gpu.max_size) | given,
+        **{name: held(pool.instance_types, pool.max_size) | given for name, pool in platform.all_pools.items()},
         "system": held((system.instance_type,), system.count, _ADDON_MILLICORES, _ADDON_MIB),
     }
 
@@ -81,17 +83,21 @@ def quotas(platform: PlatformInfo) -> dict[str, dict[str, int]]:
 def place(training: Training, platform: PlatformInfo) -> Placement:
     workers, rounds = training.worker.replicas, 1
     waits_for_nodes = bool(training.sweep) and workers == 1 and not platform.queue
-    group = _group(platform, training)
-    shapes = [instances().get(name) for name in platform.gpu_nodes.instance_types]
+    group, pool = _group(platform, training), platform.pool(training.pool)
+    one_zone = group == "gpu" and workers > 1 and bool(pool.further_zones)
+    shapes = [instances().get(name) for name in pool.instance_types]
     per_node = min((pods_per_node(training, shape) for shape in shapes if shape), default=None)
     nodes = price = None
     if group == "gpu":
         prices = [shape.usd_per_hour for shape in shapes if shape and shape.usd_per_hour]
         price = max(prices) if len(prices) == len(shapes) else None
         if per_node:
-            held = min([per_node * platform.gpu_nodes.max_size, *pods_in_quota(training, platform).values()])
+            held = min([per_node * pool.max_size, *pods_in_quota(training, platform).values()])
             at_once = max(min(training.trials, held // workers), 1) if platform.queue else training.trials
-            nodes = min(math.ceil(at_once * workers / per_node), platform.gpu_nodes.max_size)
+            nodes = math.ceil(at_once * workers / per_node)
+            if one_zone:  # each zone may have a node that is partly filled
+                nodes = min(nodes + len(pool.further_zones), at_once * math.ceil(workers / per_node))
+            nodes = min(nodes, pool.most_nodes)
             rounds = math.ceil(training.trials / at_once) if platform.queue and training.trials else 1
     elif group == "system":
         nodes = 0
@@ -105,14 +111,15 @@ def place(training: Training, platform: PlatformInfo) -> Placement:
     if training.budget_usd and price and nodes:
         budget = (math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS) // rounds
         deadline = min(deadline, budget)
-    return Placement(group, per_node, nodes, price, waits_for_nodes, rounds, budget, deadline)
+    label = training.pool if group == "gpu" else group
+    return Placement(group, label, one_zone, per_node, nodes, price, waits_for_nodes, rounds, budget, deadline)
 
 
 def _group(platform: PlatformInfo, training: Training) -> str:
     if platform.existing:
         return "existing"
     gpu, system = (instances().get(nodes.instance_type) for nodes in (platform.gpu_nodes, platform.system_nodes))
-    if training.worker.gpus or not (gpu and gpu.gpus and system):
+    if training.worker.gpus or training.pool != DEFAULT_POOL or not (gpu and gpu.gpus and system):
         return "gpu"
     # CPU-only pods stay off GPU nodes when the nodes that bill anyway can hold a whole run.
     room = platform.system_nodes.count * pods_per_node(training, system, _ADDON_MILLICORES, _ADDON_MIB)

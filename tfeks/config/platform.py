@@ -10,6 +10,21 @@ from . import fields as f
 from . import values
 from .fields import Section, between, key, one_of
 
+DEFAULT_POOL = "gpu"
+_DISK_GIB = 100
+# A pool's name is part of its node groups' names, which EKS limits to 63 characters.
+PoolName = Annotated[
+    str,
+    BeforeValidator(values.matching(r"[a-z0-9](?:[-a-z0-9]{0,22}[a-z0-9])?", "at most 24 of a-z, 0-9 and hyphens")),
+]
+ReservationId = Annotated[
+    str, BeforeValidator(values.matching(r"cr-[0-9a-f]{8,17}", "a reservation's id, like cr-0123456789abcdef0"))
+]
+
+
+def pool_key(name: str) -> str:
+    return "cluster.gpuNodes" if name == DEFAULT_POOL else f"cluster.pools.{name}"
+
 
 class GpuNodes(Section):
     instance_type: f.InstanceType = key("g4dn.xlarge", "Instance type of the training nodes.")
@@ -19,12 +34,32 @@ class GpuNodes(Section):
     min_size: Annotated[int, between(0, 450)] = key(0, "Nodes that stay, and bill, when nothing runs.")
     max_size: Annotated[int, between(1, 450)] = key(4, "Most nodes at once.")
     spot: f.Flag = key(False, "Use Spot instances. A reclaimed node costs no retry.")
-    disk_gib: Annotated[int, between(20, 16384)] = key(100, "Root disk of each node.")
+    disk_gib: Annotated[int, between(20, 16384)] = key(
+        _DISK_GIB, "Root disk of each node. Above the default, it holds images and scratch space in place of NVMe."
+    )
     zone: f.Zone | None = key(None, "Zone of the training nodes. Unset: one that offers the type.")
+    zones: Annotated[tuple[f.Zone, ...], f.OneOrMore] = key([], "Further zones, tried in turn when one is sold out.")
+    on_demand_fallback: f.Flag = key(False, "With `spot`: rent on demand when no zone has Spot capacity.")
+    capacity_reservation: ReservationId | None = key(None, "Take the nodes in `zone` from this reservation.")
+    capacity_block: f.Flag = key(False, "The reservation is a Capacity Block.")
 
     @property
     def instance_types(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.instance_type, *self.extra_instance_types)))
+
+    @property
+    def further_zones(self) -> tuple[str, ...]:
+        return tuple(zone for zone in dict.fromkeys(self.zones) if zone != self.zone)
+
+    @property
+    def most_nodes(self) -> int:
+        """Without a queue. Each zone and purchase type has a group, and each group must hold a whole run."""
+        return self.max_size * (1 + len(self.further_zones)) * (1 + self.on_demand_fallback)
+
+    @property
+    def uses_nvme(self) -> bool:
+        """An instance's NVMe may be smaller than the disk that the user has asked for."""
+        return self.disk_gib <= _DISK_GIB
 
 
 class SystemNodes(Section):
@@ -47,7 +82,9 @@ class Cluster(Section):
     addon_versions: dict[Annotated[str, one_of(*versions.ADDONS)], f.AddonVersion] = key(
         {}, "`ADD-ON: version`. The others keep theirs, and take EKS's default when `version` changes."
     )
+    parked: f.Flag = key(False, "Remove all that bills by the hour, and keep the data.")
     gpu_nodes: GpuNodes = key({}, "")
+    pools: dict[PoolName, GpuNodes] = key({}, "More node pools, as `NAME:` and the keys of `gpuNodes`.")
     system_nodes: SystemNodes = key({}, "")
     admins: Annotated[tuple[f.Principal, ...], f.OneOrMore] = key(
         [], "ARNs of more IAM roles and users with cluster admin."
@@ -60,6 +97,10 @@ class Cluster(Section):
     )
     existing: Existing | None = key(None, "Run on this cluster and make no AWS resource.")
     namespace: f.Label = key("training", "Namespace of the runs.")
+
+    @property
+    def all_pools(self) -> dict[str, GpuNodes]:
+        return {DEFAULT_POOL: self.gpu_nodes, **self.pools}
 
 
 class Storage(Section):
@@ -79,7 +120,7 @@ class Storage(Section):
 
 
 class Quota(Section):
-    gpus: Annotated[int, between(0, 10**6)] | None = key(None, "Unset: what the GPU group holds, or no limit.")
+    gpus: Annotated[int, between(0, 10**6)] | None = key(None, "For each pool. Unset: what it holds, or no limit.")
     cpu: f.Millicores | None = key(None, "Of the pods' requests. Unset: likewise.")
     memory: f.Bytes | None = key(None, "Of the pods' requests. Unset: likewise.")
 
@@ -142,6 +183,7 @@ class PlatformInfo(Section):
     datasets: dict[str, str]
     existing: bool  # the stack did not make the cluster, so its nodes are unknown
     gpu_nodes: GpuNodes
+    pools: dict[str, GpuNodes] = Field(default_factory=dict)
     system_nodes: SystemNodes
     helpers: HelperPods
     version: str
@@ -149,3 +191,11 @@ class PlatformInfo(Section):
     queue: str | None = None  # the LocalQueue
     owns_queue: bool
     quota: Quota
+
+    @property
+    def all_pools(self) -> dict[str, GpuNodes]:
+        return {DEFAULT_POOL: self.gpu_nodes, **self.pools}
+
+    def pool(self, name: str) -> GpuNodes:
+        """An unknown name is refused by a check, and the other checks go on with the default pool."""
+        return self.pools.get(name, self.gpu_nodes)

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_origin
 
 from .fields import Section
 from .loading import sections_in
@@ -29,6 +30,8 @@ def _rows(section: type[Section], prefix: str) -> Iterator[str]:
             else:
                 default = "" if field.default is None else f"`{shown or json.dumps(field.default)}`"
             yield f"| `{prefix}{field.alias}` | {default} | {field.description} |"
+        if get_origin(field.annotation) is dict:
+            continue  # its description says which keys an entry has
         for inner in sections_in(field.annotation):
             yield from _rows(inner, f"{prefix}{field.alias}.")
 

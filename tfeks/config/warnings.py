@@ -8,6 +8,7 @@ from ..catalog import versions
 from ..catalog.instances import instances
 from . import script_warnings
 from .models import Config, RunSpec
+from .platform import GpuNodes, pool_key
 from .problems import Problem, nearest
 
 _BLACKWELL = ("B200", "RTX PRO Server 6000")
@@ -23,20 +24,32 @@ def run_warnings(run: RunSpec, raw: dict[str, Any]) -> Iterator[Problem]:
     yield from script_warnings.warnings(run, raw)
 
 
+def _unknown_type(key: str, name: str) -> Iterator[Problem]:
+    if name not in instances():
+        yield Problem(
+            key,
+            f"{name} is not in the catalog (the nearest is {nearest(name, instances()) or 'far off'}), "
+            "so its size is not checked and its price is unknown.",
+        )
+
+
+def _pool(nodes: GpuNodes, key: str, parked: bool) -> Iterator[Problem]:
+    yield from _unknown_type(f"{key}.instanceType", nodes.instance_type)
+    for name in nodes.extra_instance_types:
+        yield from _unknown_type(f"{key}.extraInstanceTypes", name)
+    if nodes.min_size and not parked:
+        yield Problem(f"{key}.minSize", f"{nodes.min_size}: those nodes bill even when nothing runs.")
+    if nodes.capacity_reservation and not nodes.zone:
+        yield Problem(f"{key}.zone", "is not set, but nodes start only in the reservation's. `tfeks doctor` names it.")
+
+
 def _cluster(config: Config) -> Iterator[Problem]:
-    cluster, nodes = config.cluster, config.cluster.gpu_nodes
-    types = [("gpuNodes.instanceType", nodes.instance_type)]
-    types += [("gpuNodes.extraInstanceTypes", name) for name in nodes.extra_instance_types]
-    types += [("systemNodes.instanceType", cluster.system_nodes.instance_type)]
-    for key, name in types:
-        if name not in instances():
-            yield Problem(
-                f"cluster.{key}",
-                f"{name} is not in the catalog (the nearest is {nearest(name, instances()) or 'far off'}), "
-                "so its size is not checked and its price is unknown.",
-            )
-    if nodes.min_size:
-        yield Problem("cluster.gpuNodes.minSize", f"{nodes.min_size}: those nodes bill even when nothing runs.")
+    cluster = config.cluster
+    if cluster.parked:
+        yield Problem("cluster.parked", "true: the stack keeps its data, but has no cluster and starts no run.")
+    for name, nodes in cluster.all_pools.items():
+        yield from _pool(nodes, pool_key(name), cluster.parked)
+    yield from _unknown_type("cluster.systemNodes.instanceType", cluster.system_nodes.instance_type)
     if versions.KUBERNETES[cluster.version].extended_support:
         yield Problem(
             "cluster.version",
@@ -50,12 +63,14 @@ def _training(run: RunSpec) -> Iterator[Problem]:
     training = run.training
     gpus, command = training.worker.gpus, training.worker.command or training.command
     on_gpu_group = run.placement.group == "gpu"
-    shape = instances().get(run.platform.gpu_nodes.instance_type) if on_gpu_group else None
+    shape = instances().get(run.pool.instance_type) if on_gpu_group else None
     if shape and shape.gpus and not gpus:
+        named = training.pool in run.platform.pools
+        reason = f"training.pool is {training.pool}" if named else "the pods do not fit the system nodes"
         yield Problem(
             "training.worker.gpus",
-            f"0, but the pods do not fit the system nodes, so on EKS they would rent {shape.name} and leave "
-            "its GPUs idle. Set cluster.gpuNodes.instanceType to a CPU type such as m6i.xlarge.",
+            f"0, but {reason}, so on EKS they would rent {shape.name} and leave its GPUs idle. "
+            f"Set {pool_key(training.pool)}.instanceType to a CPU type such as m6i.xlarge.",
         )
     if shape and gpus and shape.gpu_model in _BLACKWELL and not training.given_image:
         yield Problem("training.image", f"the default image has no kernels for the {shape.gpu_model}.")

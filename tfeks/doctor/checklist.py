@@ -37,6 +37,11 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
     yield Finding("credentials", *signed_in)
     checks: dict[str, Callable[[], Iterable[CheckResult]]] = {
         "zone": partial(placement.offerings, account, config.cluster),
+        **{
+            f"reservation of {name}": partial(placement.reservation, account, name, nodes)
+            for name, nodes in config.cluster.all_pools.items()
+            if nodes.capacity_reservation
+        },
         "vCPU quota": partial(quotas.vcpus, account, config),
         "VPC quota": partial(quotas.vpcs, account),
         "Elastic IP quota": partial(quotas.elastic_ips, account),
@@ -56,6 +61,9 @@ def _outputs(cwd: Path, stack: str | None) -> tuple[CheckResult, dict[str, Any]]
     located = stackfile.locate(cwd, stack)
     try:
         outputs = credentials.stack_outputs(cwd, located.name)
+    except credentials.Parked as parked:
+        message = "The stack is parked. The other checks are for when it comes back."
+        return CheckResult("ok", message), {"cluster_name": parked.cluster_name}
     except NotDeployed:
         return CheckResult("ok", "The stack is not deployed. Once it is, tfeks reads them without a passphrase."), {}
     except PassphraseNeeded:

@@ -55,15 +55,21 @@ def _check_one_more(account: Account, quota: Quota, ours: list[bool]) -> CheckRe
     return _check_quota(account, quota, needed=1, taken=len(ours))
 
 
+def _rented(config: Config) -> Iterator[tuple[tuple[str, ...], int, bool]]:
+    """Instance types, how many nodes of them, and whether as Spot."""
+    for name, pool in config.cluster.all_pools.items():
+        count = int(name in config.cluster.pools)  # a named pool is there to be used, if not by the stack's own run
+        if config.training.enabled and name == config.training.pool:
+            count = pool.max_size if config.run.placement.nodes is None else config.run.placement.nodes
+        if pool.further_zones or not pool.capacity_reservation:  # AWS has granted a reservation its quota already
+            for spot in (True, False) if pool.on_demand_fallback else (pool.spot,):
+                yield pool.instance_types, max(count, pool.min_size), spot
+    yield (config.cluster.system_nodes.instance_type,), config.cluster.system_nodes.count, False
+
+
 def vcpus(account: Account, config: Config) -> Iterator[CheckResult]:
-    gpu, system = config.cluster.gpu_nodes, config.cluster.system_nodes
-    planned = config.run.placement.nodes if config.training.enabled else 0
-    gpu_count = max(gpu.max_size if planned is None else planned, gpu.min_size)
     needed: dict[Quota, int] = {}
-    for types, count, spot in (
-        (gpu.instance_types, gpu_count, gpu.spot),
-        ((system.instance_type,), system.count, False),
-    ):
+    for types, count, spot in _rented(config):
         largest: dict[Quota, int] = {}  # AWS may pick any of a group's types
         for name in types if count else ():
             quota, size = vcpu_quota(name, spot), _vcpus_of(account, name)

@@ -1,12 +1,13 @@
 """The objects that only the stack's own cluster needs: GPUs, scaling, volumes and the preview role's RBAC."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..catalog import versions
 from ..catalog.instances import instances
 from ..config import Config
-from ..config.platform import PlatformSpec
+from ..config.platform import GpuNodes, PlatformSpec
 from . import volumes
 from .common import (
     GPU_TOLERATION,
@@ -27,15 +28,18 @@ AUTOSCALER = "cluster-autoscaler"
 PREVIEW_GROUP = "tfeks-preview"
 
 
-def accelerator(platform: PlatformSpec) -> str | None:
-    """The training nodes' GPU as a label value, or None for a CPU type."""
-    name = platform.cluster.gpu_nodes.instance_type
+def accelerator(nodes: GpuNodes) -> str | None:
+    """A pool's GPU as a label value, or None for a CPU type."""
+    name = nodes.instance_type
     if shape := instances().get(name):
         return re.sub(r"\W+", "-", f"nvidia {shape.gpu_model}").lower() if shape.gpus else None
     return "nvidia" if re.match(r"(?:gr?|p)[0-9]", name) else None
 
 
-def device_plugin() -> Manifest:
+def device_plugin(pools: Sequence[str]) -> Manifest:
+    """For the nodes of `pools`. It would crash on a node without a GPU."""
+    terms = [{"matchExpressions": [{"key": GROUP_LABEL, "operator": "In", "values": list(pools)}]}]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
     name, sockets = "nvidia-device-plugin", "/var/lib/kubelet/device-plugins"
     container = {
         "name": name,
@@ -47,7 +51,7 @@ def device_plugin() -> Manifest:
     pod = {
         "automountServiceAccountToken": False,
         "priorityClassName": "system-node-critical",
-        "nodeSelector": {GROUP_LABEL: "gpu"},
+        **({"affinity": affinity} if pools[1:] else {"nodeSelector": {GROUP_LABEL: pools[0]}}),
         "tolerations": [dict(GPU_TOLERATION)],
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
@@ -55,6 +59,17 @@ def device_plugin() -> Manifest:
     }
     # The GPU group usually has no node, so Pulumi must not wait for a ready pod.
     return annotated(manifest("apps/v1", "DaemonSet", name, NAMESPACE, spec=_template(name, pod)), SKIP_AWAIT)
+
+
+def has_fallbacks(platform: PlatformSpec) -> bool:
+    return any(pool.further_zones or pool.on_demand_fallback for pool in platform.cluster.all_pools.values())
+
+
+def autoscaler_priorities(patterns: Sequence[str]) -> Manifest:
+    """`patterns` match Auto Scaling groups' names, first choice first. A sold-out one is skipped for a while."""
+    ranked = enumerate([".*", *reversed(patterns)], start=1)  # a group that matches nothing would never grow
+    text = "".join(f"{priority}: {json.dumps([pattern])}\n" for priority, pattern in ranked)
+    return manifest("v1", "ConfigMap", f"{AUTOSCALER}-priority-expander", NAMESPACE, data={"priorities": text})
 
 
 def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
@@ -68,6 +83,7 @@ def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
             "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,"
             f"k8s.io/cluster-autoscaler/{cluster_name}",
             "--skip-nodes-with-local-storage=false",  # else a pod with an emptyDir blocks scale-down
+            *(["--expander=priority,least-waste"] if has_fallbacks(platform) else []),
         ],
         "env": [{"name": "AWS_REGION", "value": platform.region}],  # pods cannot ask the instance metadata
         "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}, "initialDelaySeconds": 60},

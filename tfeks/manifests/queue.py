@@ -51,12 +51,31 @@ def _canonical(quantity: str) -> str:
     return re.sub(r"000k$", "M", re.sub(r"000$", "k", quantity))
 
 
+def local_queue(spec: RunSpec) -> str | None:
+    platform, label = spec.platform, spec.placement.label
+    if platform.queue and platform.owns_queue and label in platform.pools:
+        return f"{platform.queue}-{label}"
+    return platform.queue
+
+
 def queue_objects(config: Config) -> list[Manifest]:
+    """A named pool has a queue of its own, so that a run that waits for one pool holds up no other."""
     platform = config.run.platform
     if not platform.queue or not platform.owns_queue:
         return []
-    name, flavors, shares = _cluster_wide(platform), [], []
-    for group, quota in quotas(platform).items():
+    objects = [
+        manifest(API, "WorkloadPriorityClass", _cluster_wide(platform, priority), None, value=value)
+        for priority, value in _PRIORITIES.items()
+    ]
+    shared = quotas(platform)
+    for pool in platform.pools:
+        objects += _queue(platform, f"{platform.queue}-{pool}", _cluster_wide(platform, pool), {pool: shared.pop(pool)})
+    return objects + _queue(platform, platform.queue, _cluster_wide(platform), shared)
+
+
+def _queue(platform: PlatformInfo, local: str, name: str, by_label: dict[str, dict[str, int]]) -> list[Manifest]:
+    flavors, shares = [], []
+    for group, quota in by_label.items():
         nodes = {} if group == "existing" else {"nodeLabels": {GROUP_LABEL: group}}
         flavors.append(manifest(API, "ResourceFlavor", _cluster_wide(platform, group), None, spec=nodes))
         amount = _UNLIMITED | quota
@@ -68,20 +87,17 @@ def queue_objects(config: Config) -> list[Manifest]:
         "queueingStrategy": "StrictFIFO",  # or small runs could keep a large one waiting for ever
         "resourceGroups": [{"coveredResources": ["cpu", "memory", GPU], "flavors": shares}],
     }
-    classes = [
-        manifest(API, "WorkloadPriorityClass", _cluster_wide(platform, priority), None, value=value)
-        for priority, value in _PRIORITIES.items()
-    ]
-    local = manifest(API, "LocalQueue", platform.queue, platform.namespace, spec={"clusterQueue": name})
-    return [*flavors, *classes, manifest(API, "ClusterQueue", name, None, spec=spec), local]
+    entrance = manifest(API, "LocalQueue", local, platform.namespace, spec={"clusterQueue": name})
+    return [*flavors, manifest(API, "ClusterQueue", name, None, spec=spec), entrance]
 
 
 def job_labels(spec: RunSpec) -> dict[str, str]:
     """Kueue's webhook suspends the Job. If the manifest did, Pulumi would take Kueue's resuming it for drift."""
-    if not spec.platform.queue:
+    name = local_queue(spec)
+    if not name:
         return {}
     # Each time that a Job is resumed its own deadline starts anew. Kueue adds the times up.
     seconds = spec.placement.deadline_seconds + _AFTER_DEADLINE_SECONDS
-    labels = {QUEUE_LABEL: spec.platform.queue, TIME_LABEL: str(seconds)}
+    labels = {QUEUE_LABEL: name, TIME_LABEL: str(seconds)}
     priority = spec.training.priority
     return labels | ({PRIORITY_LABEL: _cluster_wide(spec.platform, priority)} if priority in _PRIORITIES else {})

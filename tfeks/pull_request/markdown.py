@@ -53,7 +53,7 @@ def summary(stack: str, preview: Preview, config: Config) -> str:
             "#### Runs",
             _bullets(_runs(preview, config)) or "No run starts or stops.",
         ]
-    losses = _bullets([*_data(preview), *_cluster(preview), *_nodes(preview)])
+    losses = _bullets([*_data(preview), *_cluster(preview, config), *_nodes(preview)])
     if counts or losses:
         effects += ["#### Data, cluster and nodes", losses or "None of them is replaced or deleted."]
     return _page(stack, *effects, "#### Cost", _cost(preview, config))
@@ -126,11 +126,13 @@ def _outcome(steps: list[Step]) -> str | None:
     return ("replaced" if made else "deleted") if removed else ("created" if made else None)
 
 
-def _cluster(preview: Preview) -> Iterator[str]:
+def _cluster(preview: Preview, config: Config) -> Iterator[str]:
     steps = preview.of(CLUSTER)
     outcome = _outcome(steps)
     if outcome == "created":
         yield "The cluster is created."
+    elif outcome and config.cluster.parked:
+        yield "**The stack is parked.** Its cluster is deleted, with all that runs on it. Its data stays."
     elif outcome:
         yield f"**The cluster is {outcome}**, with all that runs on it."
     elif upgraded := [step for step in steps if "version" in step.differing]:
@@ -141,20 +143,25 @@ def _nodes(preview: Preview) -> Iterator[str]:
     groups: dict[str, list[Step]] = {}
     for step in preview.of(NODE_GROUP):
         labels = at(step.new or step.old, "inputs/labels")
-        is_gpu = isinstance(labels, dict) and labels.get(GROUP_LABEL) == "gpu"
-        groups.setdefault("GPU" if is_gpu else "system", []).append(step)
+        label = str(labels.get(GROUP_LABEL, "system")) if isinstance(labels, dict) else "system"
+        groups.setdefault({"gpu": "GPU", "system": "system"}.get(label) or literal(label), []).append(step)
     for group, steps in sorted(groups.items()):
         old = next((at(step.old, "inputs/instanceTypes") for step in steps if step.deletes), None)
         new = next((at(step.new, "inputs/instanceTypes") for step in steps if step.creates), None)
         outcome, interrupted = _outcome(steps), "A run on them is interrupted, and resumes from its checkpoint."
-        if outcome == "created":
+        if outcome and any(step.op in ("same", "update") for step in steps):  # a zone or the fallback comes or goes
+            if any(step.creates for step in steps):
+                yield f"The {group} pool gets another node group, of {_types(new)}."
+            if any(step.deletes for step in steps):
+                yield f"**Some {group} nodes are deleted**, with their node group. {interrupted}"
+        elif outcome == "created":
             yield f"The {group} node group is created, of {_types(new)}."
         elif outcome == "deleted":
             yield f"**The {group} nodes are deleted.**"
         elif outcome:
             change = f": {_types(old)} becomes {_types(new)}" if old != new else ""
             yield f"**The {group} nodes are replaced**{change}. {interrupted}"
-        elif any(_ROLLING_UPDATE_INPUTS.intersection(step.differing) for step in steps):
+        if any(step.op == "update" and _ROLLING_UPDATE_INPUTS.intersection(step.differing) for step in steps):
             yield f"**The {group} nodes are replaced** one by one, for an update. {interrupted}"
 
 

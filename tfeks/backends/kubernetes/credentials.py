@@ -21,6 +21,13 @@ from ...text import line
 NO_OUTPUTS = "it has no kubeconfig among its outputs"
 
 
+class Parked(NotDeployed):
+    def __init__(self, stack: str, cluster_name: str | None = None) -> None:
+        fix = "Set cluster.parked to false and run `pulumi up`."
+        super().__init__(f"the stack {stack} is parked: its runs are kept, but it has no cluster to reach them. {fix}")
+        self.cluster_name = cluster_name
+
+
 def not_deployed(stack: str, evidence: str) -> Failure:
     return NotDeployed(f"the stack {stack} is not deployed: {evidence}. Run `pulumi up`.")
 
@@ -31,6 +38,8 @@ def stack_outputs(root: Path, stack: str) -> dict[str, Any]:
     resources = (_pulumi(root, stack, "export").get("deployment") or {}).get("resources") or []
     roots = [each for each in resources if each["type"] == "pulumi:pulumi:Stack"]
     outputs = roots[0].get("outputs", {}) if roots else {}
+    if outputs.get("pinned", {}).get("parked"):
+        raise Parked(stack, outputs.get("cluster_name"))
     if not outputs.get("kubeconfig"):
         raise not_deployed(stack, NO_OUTPUTS)
     if kubeconfig := outputs.get("connection", {}).get("kubeconfig"):

@@ -26,9 +26,11 @@ def connect(cwd: Path, stack: str | None, progress: OnProgress) -> tuple[Api, Pl
         outputs = {} if config.cluster.existing else credentials.stack_outputs(config.root, name)
     except Failure as error:
         # A stack that Pulumi knows and has not deployed is the user's own, and no colleague's of the same name.
-        is_own = isinstance(error, PassphraseNeeded) or credentials.NO_OUTPUTS in str(error)
+        is_own = isinstance(error, PassphraseNeeded | credentials.Parked) or credentials.NO_OUTPUTS in str(error)
         if not is_own and (found := _current_context(expected, progress)):
             return found
+        if not is_own and config.cluster.parked:
+            raise credentials.Parked(name) from None
         raise
     api = Api(credentials.load(config, outputs.get("kubeconfig")), outputs.get("namespace") or expected.namespace)
     claim = outputs.get("persistent_volume_claim") or expected.claim

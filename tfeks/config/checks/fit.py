@@ -7,27 +7,39 @@ from ...catalog.instances import instances
 from ...text import count
 from .. import placement
 from ..models import RunSpec
+from ..platform import pool_key
 from ..problems import Problem
 from ..values import format_duration, format_millicores, format_size
 from . import Checks
 
 checks = Checks[RunSpec]()
 _FIT = (
-    *("cluster.gpuNodes", "cluster.systemNodes", "cluster.existing", "queue"),
-    *("training.enabled", "training.strategy", "training.sweep"),
+    *("cluster.gpuNodes", "cluster.pools", "cluster.systemNodes", "cluster.existing", "queue"),
+    *("training.enabled", "training.strategy", "training.pool", "training.sweep"),
     *("training.worker.replicas", "training.worker.gpus", "training.worker.resources.requests"),
     "training.parameterServer.resources.requests",
 )
 
 
+@checks.reads("training.pool", "cluster.pools")
+def _pool_exists(run: RunSpec) -> Iterator[Problem]:
+    if run.training.pool not in run.platform.all_pools:
+        fix = f"Use {' or '.join(run.platform.all_pools)}, or add it to cluster.pools and run `pulumi up`."
+        yield Problem("training.pool", f"{run.training.pool} is not a pool of the stack. {fix}")
+
+
+def _uses_a_pool(run: RunSpec) -> bool:
+    return run.training.enabled and run.placement.label in run.platform.all_pools
+
+
 @checks.reads(*_FIT)
 def _pods_fit_a_node(run: RunSpec) -> Iterator[Problem]:
     training = run.training
-    if not training.enabled or run.placement.group != "gpu":
+    if not _uses_a_pool(run):
         return
     gpus, (cpu, memory) = training.worker.gpus, placement.pod_requests(training)
     with_sidecar = " with its parameter-server sidecar" if training.servers else ""
-    for shape in filter(None, map(instances().get, run.platform.gpu_nodes.instance_types)):
+    for shape in filter(None, map(instances().get, run.pool.instance_types)):
         if gpus > shape.gpus:
             family = shape.name.partition(".")[0] + "."
             larger = [other for other in instances().values() if other.gpus >= gpus]
@@ -55,19 +67,19 @@ def _pods_fit_a_node(run: RunSpec) -> Iterator[Problem]:
 
 @checks.reads(*_FIT)
 def _runs_fit_the_group(run: RunSpec) -> Iterator[Problem]:
-    training, nodes = run.training, run.platform.gpu_nodes
+    training, nodes = run.training, run.pool
     group = run.placement.group
     per_node = run.placement.pods_per_node
     workers, pods = training.worker.replicas, training.worker.replicas * training.trials
     shares_gpus = training.trials > 1 and workers > 1 and not run.platform.queue
     if group == "existing" and shares_gpus and training.worker.gpus:
         per_node = per_node or 0  # cluster.gpuNodes is all that is known of that cluster's size
-    elif group != "gpu" or not training.enabled or per_node == 0:
+    elif not _uses_a_pool(run) or per_node == 0:
         return
     elif per_node is None:
         per_node = 8 // max(training.worker.gpus, 1) or 1  # no instance has more than 8 GPUs
     held = per_node * nodes.max_size
-    holds = f"cluster.gpuNodes (maxSize {nodes.max_size} of {nodes.instance_type}) holds {held}"
+    holds = f"{pool_key(training.pool)} (maxSize {nodes.max_size} of {nodes.instance_type}) holds {held}"
     if group == "gpu" and workers > held:
         yield Problem(
             "training.worker.replicas",
@@ -115,7 +127,7 @@ def _budget(run: RunSpec) -> Iterator[Problem]:
         return
     plan = run.placement
     if plan.group != "system" and plan.usd_per_node_hour is None:
-        types = " or ".join(run.platform.gpu_nodes.instance_types)
+        types = " or ".join(run.pool.instance_types)
         what = "an existing cluster's nodes" if plan.group == "existing" else types
         yield Problem(key, f"{training.budget_usd:g}, but there is no price for {what}. Use timeouts.total instead.")
     elif plan.budget_seconds is not None and plan.budget_seconds < placement.STARTUP_SECONDS:

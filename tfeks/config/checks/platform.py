@@ -10,6 +10,7 @@ from ...catalog.instances import instances
 from ...text import count
 from ..fields import Principal
 from ..models import Config
+from ..platform import DEFAULT_POOL, GpuNodes, pool_key
 from ..problems import Problem, show
 from . import Checks
 
@@ -17,12 +18,33 @@ checks = Checks[Config]()
 
 
 @checks.reads("cluster.gpuNodes", "aws:region")
-def _node_group(config: Config) -> Iterator[Problem]:
-    nodes, key = config.cluster.gpu_nodes, "cluster.gpuNodes"
+def _gpu_nodes(config: Config) -> Iterator[Problem]:
+    yield from _pool(config.cluster.gpu_nodes, pool_key(DEFAULT_POOL), config.region)
+
+
+@checks.reads("cluster.pools", "aws:region")
+def _pools(config: Config) -> Iterator[Problem]:
+    for name, nodes in config.cluster.pools.items():
+        key = f"cluster.pools.{name}"
+        if name in (DEFAULT_POOL, "system", "existing"):
+            yield Problem(key, "is a name that tfeks uses itself. Choose another.")
+        yield from _pool(nodes, key, config.region)
+
+
+def _pool(nodes: GpuNodes, key: str, region: str | None) -> Iterator[Problem]:
     if nodes.min_size > nodes.max_size:
         yield Problem(f"{key}.minSize", f"{nodes.min_size}, but maxSize is {nodes.max_size}. Lower it.")
-    if nodes.zone and config.region and nodes.zone[:-1] != config.region:
-        yield Problem(f"{key}.zone", f"{nodes.zone} is not in {config.region}. Use one of that region's zones.")
+    for name, zone in (("zone", nodes.zone), *(("zones", zone) for zone in nodes.zones)):
+        if zone and region and zone[:-1] != region:
+            yield Problem(f"{key}.{name}", f"{zone} is not in {region}. Use one of that region's zones.")
+    if nodes.on_demand_fallback and not nodes.spot:
+        yield Problem(f"{key}.onDemandFallback", "is only for Spot nodes. Set spot to true, or remove it.")
+    if nodes.capacity_reservation and nodes.spot:
+        yield Problem(f"{key}.capacityReservation", "cannot hold Spot nodes. Remove it, or spot.")
+    if nodes.capacity_block and not nodes.capacity_reservation:
+        yield Problem(f"{key}.capacityBlock", "needs the block's id. Set capacityReservation.")
+    if nodes.capacity_block and nodes.min_size:
+        yield Problem(f"{key}.minSize", f"{nodes.min_size}, but a Capacity Block has no node outside its dates. Use 0.")
     if nodes.extra_instance_types and not nodes.spot:
         yield Problem(f"{key}.extraInstanceTypes", "is only for Spot nodes. Set spot to true, or remove it.")
     first = instances().get(nodes.instance_type)
@@ -56,6 +78,8 @@ def _keys_match_the_kind_of_cluster(config: Config) -> Iterator[Problem]:
         given = {
             "cluster.name": config.cluster.name,
             "cluster.addonVersions": config.cluster.addon_versions,
+            "cluster.parked": config.cluster.parked,
+            "cluster.pools": list(config.cluster.pools),
             "storage.fileSystemId": storage.file_system_id,
             "storage.datasets": storage.datasets,
             "ci.githubRepository": config.ci.github_repository,
