@@ -25,7 +25,7 @@ def mounted(job: dict) -> set[str]:
 
 
 def launcher(job: dict) -> str:
-    (name,) = (each for each in mounted(job) if each.startswith("launcher-"))
+    (name,) = (each for each in mounted(job) if "launcher-" in each)
     return name
 
 
