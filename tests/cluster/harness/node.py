@@ -38,8 +38,8 @@ class Node:
         call("ip", "address", "add", f"{settings.ADDRESS}/16", "dev", settings.BRIDGE)
         call("ip", "link", "set", settings.BRIDGE, "up")
         # In place of kube-proxy, for the one Service that pods use.
-        service = ["--destination", settings.API_SERVICE, "--protocol=tcp", "--dport=443"]
-        call("iptables", "-t", "nat", "-A", "PREROUTING", *service, "-j", "DNAT", f"--to={settings.ADDRESS}:6443")
+        service = ["--destination", settings.API_SERVICE, "--protocol", "tcp", "--dport", "443"]
+        call("iptables", "-t", "nat", "-A", "PREROUTING", *service, "-j", "DNAT", "--to", f"{settings.ADDRESS}:6443")
 
     def start_control_plane(self) -> None:
         token, certificates = secrets.token_hex(), self.home / "certificates"
