@@ -58,7 +58,7 @@ def may(identity: list[str], request: str) -> bool:
 
 def test_every_pod_is_admitted_where_a_careless_one_is_not(objects):
     owners = [each for each in objects if "template" in each.get("spec", {})]
-    assert len(owners) == 4
+    assert len(owners) == 5
     for namespace in (NAMESPACE, "kube-system"):
         kubectl("-n", namespace, "wait", "serviceaccount/default", "--for=create")
     kubectl("-n", NAMESPACE, "wait", "resourcequota", "--all", "--for=jsonpath={.status.hard}")

@@ -78,7 +78,7 @@ def test_renamed_project_reads_the_keys_that_pulumi_config_set_writes(tmp_path):
     (tmp_path / "Pulumi.yaml").write_text("name: vision")
     (tmp_path / "Pulumi.dev.yaml").write_text(json.dumps({"config": config}))
     as_passed = {key: value if key == "aws:region" else json.dumps(value) for key, value in config.items()}
-    as_passed["vision:training"] = as_passed["vision:training"].replace('{"secure": "x"}', '"x"')
+    as_passed["vision:training"] = as_passed["vision:training"].replace('{"secure": "x"}', '"long enough"')
     as_passed["vision:storage"] = as_passed.pop("storage")
     for found in (load(tmp_path), from_pulumi(as_passed, tmp_path, project="vision")):
         assert (found.training.name, found.training.budget_usd, found.training.worker.replicas) == ("mine", 20, 1)
