@@ -1,7 +1,7 @@
 """What a run's Job, pods and events say about it."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -167,7 +167,7 @@ def find(api: Api) -> dict[str, Job]:
 
 
 def _queue(api: Api, jobs: list[Manifest]) -> tuple[dict[str, Manifest], dict[str, int]]:
-    """The suspended Jobs' Workloads, and their places among the namespace's waiting ones, by the Job's uid."""
+    """The suspended Jobs' Workloads, and their places among their queue's waiting ones, by the Job's uid."""
     queued = [job for job in jobs if job["spec"].get("suspend") and QUEUE_LABEL in job["metadata"]["labels"]]
     if not queued:
         return {}, {}
@@ -178,8 +178,10 @@ def _queue(api: Api, jobs: list[Manifest]) -> tuple[dict[str, Manifest], dict[st
         for uid, each in by_job.items()
         if "admission" not in each.get("status", {}) and each["spec"].get("active", True) and uid not in stopped
     }
-    order = sorted(waiting, key=waiting.__getitem__)
-    return by_job, {uid: place for place, uid in enumerate(order, 1)}
+    lines = defaultdict(list)  # each pool has a queue of its own
+    for uid in sorted(waiting, key=waiting.__getitem__):
+        lines[by_job[uid]["spec"].get("queueName")].append(uid)
+    return by_job, {uid: place for line in lines.values() for place, uid in enumerate(line, 1)}
 
 
 def _run(item: Manifest) -> str:

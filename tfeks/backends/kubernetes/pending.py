@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ...config.platform import DEFAULT_POOL, pool_key
 from ...errors import Failure
 from ...manifests import Manifest
-from ...manifests.common import GPU
+from ...manifests.common import GPU, GROUP_LABEL
 from ...manifests.transfer import START_SECONDS
 from ...text import line
 from ..base import OnProgress, Progress
@@ -80,7 +81,9 @@ def _unscheduled(pod: Manifest, report: str, events: Sequence[Manifest], others_
     if others_running and (full or "Insufficient" in report):
         return Cause("queued", "queued behind other trials. It starts when one of them ends.")
     if full:
-        return Cause("max-size", f"no {node} is free, and the group is at its largest. Raise cluster.gpuNodes.maxSize.")
+        group = pod["spec"].get("nodeSelector", {}).get(GROUP_LABEL, DEFAULT_POOL)
+        key = pool_key(DEFAULT_POOL if group == "system" else group)
+        return Cause("max-size", f"no {node} is free, and the group is at its largest. Raise {key}.maxSize.")
     if reason == "NotTriggerScaleUp":
         return Cause("no-fit", f"no {node} fits, and a new one would not either ({message.rstrip(': ')}).")
     return Cause("no-node", f"no {node} with room for it yet ({report}).")
