@@ -2,6 +2,10 @@
 
 import json
 
+import pulumi
+
+from tfeks.config import Config
+from tfeks.errors import UsageError
 from tfeks.manifests import Manifest
 from tfeks.manifests.common import DRAFT, OWNER, RUN_LABEL
 
@@ -28,11 +32,28 @@ def jobs(namespace: str) -> list[Manifest] | None:
         return None
 
 
+def require_context(config: Config) -> None:
+    """The provider previews a move to a misspelt context without an error, and the move begins by deleting the runs."""
+    from tfeks.backends.kubernetes import credentials
+
+    try:
+        credentials.load(config, None)
+    except UsageError as error:
+        raise pulumi.RunError(str(error)) from None
+
+
 def is_submitted(job: Manifest) -> bool:
     annotations = job["metadata"].get("annotations", {})
     return OWNER in annotations and DRAFT not in annotations
 
 
 def has_ended(job: Manifest) -> bool:
-    conditions = job["status"].get("conditions", ())
-    return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)
+    return bool(_conditions(job) & {"Complete", "Failed"})
+
+
+def has_failed(job: Manifest) -> bool:
+    return "Failed" in _conditions(job)
+
+
+def _conditions(job: Manifest) -> set[str]:
+    return {each["type"] for each in job["status"].get("conditions", ()) if each["status"] == "True"}

@@ -15,10 +15,11 @@ from tfeks.config.platform import Existing
 from tfeks.manifests.namespace import owns_namespace
 from tfeks.manifests.team import PLATFORM_FILE
 
-from . import history, stopping
+from . import history, live, outcome, stopping
 from .history import Pinned
 from .objects import after
 from .training import Training
+from .upgrades import Previous
 
 if TYPE_CHECKING:
     from .platform import ParkedPlatform, Platform
@@ -45,6 +46,8 @@ def deploy(config: Config) -> dict[str, Any]:
 
     if pulumi.runtime.is_dry_run():
         stopping.warn(training, config.run.platform)
+    elif config.training.wait:
+        outcome.fail_with_runs(training, config.cluster.namespace)
     runs = training.workload.runs
     outputs |= {
         "namespace": config.cluster.namespace,
@@ -71,6 +74,8 @@ def _next_command(config: Config) -> str:
 
 def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:
     before, storage = history.recall(config), config.storage
+    if history.last_update().get("outputs", {}).get("cluster_name") != existing.context and Previous().jobs:
+        live.require_context(config)
     # Given "", the provider merges the files of KUBECONFIG as kubectl does. Given None, it takes them for one path.
     path = str(config.root / os.path.expanduser(existing.kubeconfig)) if existing.kubeconfig else ""
     made = not storage.claim_name

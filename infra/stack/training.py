@@ -75,7 +75,7 @@ class Training(pulumi.ComponentResource):
             workload.submitted_runs, [*needs, *rules, *queue, *secrets], replaced_with=self.claims
         )
 
-        declared = self._without_submitted(workload.runs, config.cluster.namespace)
+        self.declared = declared = self._without_submitted(workload.runs, config.cluster.namespace)
         submissions = [self.previous.submission(config.run, objects) for objects in declared]
         shared = workload.files if declared else []
         earlier = [item for submission in submissions for item in submission.files]

@@ -109,7 +109,11 @@ def test_destroy_during_a_run_finishes_and_keeps_checkpoints_and_logs(deployment
 
 def test_wait_makes_up_follow_the_run_and_fail_with_it(deployment):
     deployment.configure("sys.exit(1)", wait=True, backoffLimit=0)
-    assert deployment.project.up(check=False).returncode != 0
+    for _ in range(2):  # an update that changes nothing must not report success either
+        failed = deployment.project.up(check=False)
+        assert failed.returncode != 0
+        assert "Failed: digits-" in failed.stdout
+    assert "exited with status 1" in deployment.tfeks("status").stdout
     deployment.configure("time.sleep(3)")
     assert deployment.up().record["status"] == "succeeded"
 

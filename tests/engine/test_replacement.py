@@ -72,6 +72,14 @@ def test_a_preview_warns_of_the_runs_that_would_stop(project):
     assert f"stops the run {run} unless it has ended. " in warning(enabled=False)
 
 
+def test_a_misspelt_context_is_refused_before_a_run_is_deleted(project):
+    up(project)
+    done = len(project.journal())
+    project.configure({"tfeks:cluster": {"existing": {"context": "misspelt", "kubeconfig": "kubeconfig"}}})
+    assert "cannot use the context misspelt" in project.up(check=False).stdout
+    assert not [entry for entry in project.journal()[done:] if entry["op"] == "delete"]
+
+
 def test_an_update_that_fails_in_the_provider_leaves_the_stacks_memory(project):
     up(project)
     before = project.outputs()["pinned"]

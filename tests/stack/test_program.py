@@ -120,7 +120,7 @@ def test_secret_values_travel_only_as_pulumi_secrets():
 def test_up_waits_for_the_run_only_if_asked_but_always_for_its_deletion(wait):
     job = run(EXISTING | {"tfeks:training": {"wait": wait}}).one("kubernetes:Job")
     annotations = job["metadata"].get("annotations", {})
-    assert ("pulumi.com/waitFor" not in annotations) == wait
+    assert ("'Complete'" in annotations["pulumi.com/waitFor"]) == wait
     assert "pulumi.com/skipAwait" not in annotations
     assert int(job.request.customTimeouts.create.removesuffix("s")) > job["spec"]["activeDeadlineSeconds"]
 

@@ -24,6 +24,8 @@ GPU_TOLERATION = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}
 SKIP_AWAIT = {"pulumi.com/skipAwait": "true"}
 # For objects with pods, where skipAwait would also skip the wait for their deletion.
 AWAIT_CREATION = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
+# The provider's own wait for a Job knows only some of the reasons for which one fails, and hangs on the others.
+AWAIT_END = {"pulumi.com/waitFor": "jsonpath={.status.conditions[?(@.type=='Complete'||@.type=='Failed')].status}=True"}
 
 
 def manifest(

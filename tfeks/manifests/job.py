@@ -7,6 +7,7 @@ from ..config.values import format_millicores, format_size
 from . import queue, scheduling, volumes, watcher
 from .common import (
     AWAIT_CREATION,
+    AWAIT_END,
     COMPONENT_LABEL,
     GPU,
     MANAGED_BY,
@@ -73,7 +74,7 @@ def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
         "batch/v1", "Job", run.id, spec.platform.namespace, {RUN_LABEL: run.id, **queue.job_labels(spec)}, spec=body
     )
     result = annotated(result, {"pulumi.com/patchForce": "true"})  # `stop` and `retry` write to Pulumi's Jobs too
-    return result if training.wait else annotated(result, AWAIT_CREATION)
+    return annotated(result, AWAIT_END if training.wait else AWAIT_CREATION)
 
 
 def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
