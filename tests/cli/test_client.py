@@ -7,8 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import TFEKS
-from tfeks import client as client_module
-from tfeks.backends.local import backend
+from tfeks.backends.local import lock
 from tfeks.client import Client, WaitTimeout
 from tfeks.errors import Failure, UsageError
 
@@ -28,35 +27,35 @@ def events():
 
 @pytest.fixture
 def client(tmp_path, data, events, capfd, monkeypatch):
-    monkeypatch.setattr(client_module, "POLL_SECONDS", 0)
+    monkeypatch.setattr("tfeks.backends.following.POLL_SECONDS", 0)
     with Client(tmp_path, local=True, data="data", progress=events.append) as opened:
         yield opened
     assert capfd.readouterr() == ("", "")
 
 
 def test_a_local_run_is_running_exactly_while_its_lock_is_held(client, data):
-    with backend.claim(data, "a"):
+    with lock.claim(data, "a"):
         assert client.status().runs[0].state == "running"
-        with pytest.raises(Failure, match="already training"), backend.claim(data, "a"):
+        with pytest.raises(Failure, match="already training"), lock.claim(data, "a"):
             pass
     assert client.status().runs[0].state == "stopped"
 
 
 def test_a_probe_does_not_keep_a_run_from_starting(client, data, monkeypatch):
-    with backend.claim(data, "a"):
+    with lock.claim(data, "a"):
         pass
-    is_live = backend._is_live
+    is_live = lock.is_live
     with (data / ".tfeks/a/local.lock").open() as probe:
         fcntl.flock(probe, fcntl.LOCK_SH)
         # The probe ends only after it has been in the run's way.
-        monkeypatch.setattr(backend, "_is_live", lambda lock: (is_live(lock), probe.close())[0])
-        with backend.claim(data, "a"):
+        monkeypatch.setattr(lock, "is_live", lambda *where: (is_live(*where), probe.close())[0])
+        with lock.claim(data, "a"):
             assert probe.closed
             assert client.status().runs[0].state == "running"
 
 
 def test_a_wait_that_times_out_says_which_runs_go_on(client, data, events):
-    with backend.claim(data, "a"), pytest.raises(WaitTimeout) as raised:
+    with lock.claim(data, "a"), pytest.raises(WaitTimeout) as raised:
         client.wait(timeout=0.01)
     assert (raised.value.unfinished, raised.value.runs[0].state) == (["a"], "running")
     assert [event.message for event in events] == ["a is running"]

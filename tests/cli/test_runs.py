@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from tests.support import REPOSITORY
-from tfeks import client as client_module
 from tfeks.agent.volume import folder
-from tfeks.backends.local import backend
+from tfeks.backends.local import lock
 from tfeks.cli import rm
 from tfeks.cli.main import application
 from tfeks.client import Client
@@ -51,7 +50,7 @@ def events():
 
 @pytest.fixture
 def client(tmp_path, data, events, monkeypatch):
-    monkeypatch.setattr(client_module, "POLL_SECONDS", 0)
+    monkeypatch.setattr("tfeks.backends.following.POLL_SECONDS", 0)
     return Client(tmp_path, local=True, data=data, progress=events.append)
 
 
@@ -118,7 +117,7 @@ def test_ls_lists_a_folder_or_a_file(data, store, client, tfeks):
 
 def test_rm_asks_with_the_whole_id_and_deletes_only_that_run(data, store, tfeks, monkeypatch):
     run, other = store("a-1", {"model/weights": "w"}, owner="ana"), store("b-1")
-    with backend.claim(data, "a-1"), backend.claim(data, "b-1"):
+    with lock.claim(data, "a-1"), lock.claim(data, "b-1"):
         (run / "model").chmod(0o555)
     with pytest.raises(UsageError, match="--yes to delete a-1"):
         tfeks("rm", "a")
@@ -132,7 +131,7 @@ def test_rm_asks_with_the_whole_id_and_deletes_only_that_run(data, store, tfeks,
 
 
 def test_rm_refuses_a_live_run_also_one_that_starts_during_the_question(data, store, client):
-    run, claim = store("a"), backend.claim(data, "a")
+    run, claim = store("a"), lock.claim(data, "a")
     with pytest.raises(Failure, match="running"):
         client.rm("a", confirm=lambda _: not claim.__enter__())
     with pytest.raises(Failure, match="running"):
@@ -184,7 +183,7 @@ def test_following_tells_each_restart_once_with_the_failing_tasks_lines(data, st
     crash = {"time": "same", "event": "worker-1 exited with status 1", "output": "Traceback\nKeyError\x1b[2J"}
     history = [{"time": "earlier", "event": "pod 0 was lost"}, crash | {"number": 2}]
     store("a", {"logs/worker-0.log": "one\n"}, status="running", history=history)
-    with backend.claim(data, "a"):
+    with lock.claim(data, "a"):
         logs = client.logs("a", follow=True)
         assert next(logs) == "one\n"
         history.append(crash | {"number": 3})

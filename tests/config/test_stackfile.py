@@ -33,7 +33,7 @@ def read(local):
         (HEAD + "    name: &a [*a]\n", "no complete &a"),
         (HEAD + "    env: {1.50: a}\n", "Put it in quotes"),
         (HEAD + "    hyperparameters: {seed: 12345678901234567890}\n", "too large a whole number"),
-        (HEAD + "    hyperparameters: {rate: .nan}\n", "hyperparameters.rate: nan is not a JSON number"),
+        (HEAD + "    hyperparameters: {rate: .nan}\n", "hyperparameters.rate: is not a JSON number"),
         ("config:\n  aws:region: us-west-2\ntfeks:training: {}\n", "Indent it under `config:`"),
         ("config:\n  aws:region:us-west-2\n", "space after each colon"),
         ((HEAD + "    env: {A: é}\n").encode("cp1252"), "Save it as UTF-8"),
