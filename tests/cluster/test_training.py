@@ -5,8 +5,9 @@ import signal
 
 import pytest
 
-from tests.cluster.harness.access import TENSORFLOW_IMAGE
 from tests.support import wait_for, write_paced_example
+
+DEFAULT_IMAGE = "tensorflow/tensorflow:2.17.0"  # the one in which tfeks replaces Keras
 
 
 @pytest.mark.parametrize(
@@ -14,7 +15,7 @@ from tests.support import wait_for, write_paced_example
 )
 def test_up_trains_the_example_and_leaves_no_pod_running(deployment, strategy, workers, servers):
     deployment.configure(
-        image=TENSORFLOW_IMAGE, strategy=strategy, worker={"replicas": workers}, parameterServer={"replicas": servers}
+        image=DEFAULT_IMAGE, strategy=strategy, worker={"replicas": workers}, parameterServer={"replicas": servers}
     )
     run = deployment.up()
     assert deployment.completes()
@@ -43,7 +44,7 @@ def worker_trains_again(run, task):
 )
 def test_lost_peer_resumes_from_the_checkpoint_without_a_retry(deployment, strategy, lead, fault, attempts):
     write_paced_example(deployment.source)
-    deployment.configure(image=TENSORFLOW_IMAGE, strategy=strategy, backoffLimit=0)
+    deployment.configure(image=DEFAULT_IMAGE, strategy=strategy, backoffLimit=0)
     run = deployment.apply()
     saved = wait_for(lambda: run.step >= 400 and run.step, "two checkpoints")
     fault(deployment)
@@ -60,7 +61,7 @@ def test_lost_peer_resumes_from_the_checkpoint_without_a_retry(deployment, strat
 
 def test_frozen_worker_is_noticed_as_a_stall_and_the_run_finishes(deployment):
     write_paced_example(deployment.source)
-    deployment.configure(image=TENSORFLOW_IMAGE, backoffLimit=1, timeouts={"stall": "45s"})
+    deployment.configure(image=DEFAULT_IMAGE, backoffLimit=1, timeouts={"stall": "45s"})
     run = deployment.apply()
     wait_for(lambda: run.step >= 400, "two checkpoints")
     deployment.signal(1, "worker", signal.SIGSTOP)
@@ -74,7 +75,7 @@ def test_frozen_worker_is_noticed_as_a_stall_and_the_run_finishes(deployment):
 
 
 def test_unusable_gpu_fails_without_a_retry_or_any_training(deployment):
-    deployment.configure(image=TENSORFLOW_IMAGE, worker={"gpus": 1})
+    deployment.configure(image=DEFAULT_IMAGE, worker={"gpus": 1})
     run = deployment.apply()
     assert deployment.outcome() == ("Failed", "PodFailurePolicy")
     assert (run.record["status"], run.record["attempts"]) == ("failed", 0)

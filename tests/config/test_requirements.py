@@ -53,6 +53,7 @@ def test_keras_that_does_not_reduce_gradients_is_refused_where_it_matters(config
     with pytest.raises(ConfigError, match="does not combine"):
         config({}, [line], strategy="all-reduce")
     assert config({}, [line], strategy="independent")
+    assert config({}, [line], strategy="all-reduce", worker={"replicas": 1})
 
 
 @pytest.mark.parametrize("line", ["keras", "keras>=3.3", "keras==3.8.0", "keras<3", "keras-hub==0.1"])

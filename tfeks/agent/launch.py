@@ -81,7 +81,7 @@ class Launch:
 
     @property
     def reduces_gradients(self) -> bool:
-        return self.strategy.reduces_keras_gradients(self.gpus)
+        return self.strategy.reduces_keras_gradients(self.workers, self.gpus)
 
     @property
     def group(self) -> list[str]:

@@ -19,5 +19,5 @@ class AllReduce(Strategy):
         me = {"type": role(task.name), "index": index(task.name)}
         return {"TF_CONFIG": json.dumps({"cluster": cluster, "task": me, "environment": "cloud"})}
 
-    def reduces_keras_gradients(self, gpus: int) -> bool:
-        return True
+    def reduces_keras_gradients(self, workers: int, gpus: int) -> bool:
+        return workers > 1 or gpus > 1

@@ -41,7 +41,7 @@ class Strategy:
     def variables(self, task: TaskContext) -> dict[str, str]:
         return {}
 
-    def reduces_keras_gradients(self, gpus: int) -> bool:
+    def reduces_keras_gradients(self, workers: int, gpus: int) -> bool:
         return False
 
     def refusals(self, command: Sequence[str], workers: int, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -115,7 +115,7 @@ def _secret_sizes(run: RunSpec) -> Iterator[Problem]:
         yield Problem(f"training.secretEnv.{max(sizes, key=sizes.__getitem__)}", f"is too large. The limit is {limit}.")
 
 
-@checks.reads("training.requirements", "training.strategy", "training.worker.gpus", "training.env")
+@checks.reads("training.requirements", "training.strategy", "training.worker", "training.env")
 def _keras_reduces_gradients(run: RunSpec) -> Iterator[Problem]:
     allowed = requirements.specifier((*run.requirements, *run.constraints), "keras")
     named = [each.version.removesuffix(".*") for each in allowed if each.operator != "==="]
@@ -125,7 +125,7 @@ def _keras_reduces_gradients(run: RunSpec) -> Iterator[Problem]:
     newest = max(versions_allowed, default=None)
     legacy = run.training.env.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
     if (
-        run.training.rules.reduces_keras_gradients(run.training.worker.gpus)
+        run.training.rules.reduces_keras_gradients(run.training.worker.replicas, run.training.worker.gpus)
         and not legacy
         and newest
         and Version("3") <= newest < Version(versions.FIRST_SOUND_KERAS)
