@@ -6,8 +6,7 @@ import signal
 import pytest
 
 from tests.support import wait_for, write_paced_example
-
-DEFAULT_IMAGE = "tensorflow/tensorflow:2.17.0"  # the one in which tfeks replaces Keras
+from tfeks.catalog.versions import TENSORFLOW_IMAGE as DEFAULT_IMAGE
 
 
 @pytest.mark.parametrize(
