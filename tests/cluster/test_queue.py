@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -218,9 +219,13 @@ def test_pulumis_run_is_stopped_and_retried_and_a_requeue_spends_no_time(deploym
     wait_for(lambda: run.record["interrupted"] and not deployment.live_pods())
     used = run.record["used_seconds"]
     assert "taken out of the queue" in ada.tfeks("wait", status=1).stdout
+    time.sleep(15)  # longer than a pod takes to start
+    admitted = time.monotonic()
     deployment.kubectl("patch", "workload", workload, "--type=merge", '--patch={"spec": {"active": true}}')
     started(run)
-    assert 0 < run.record["used_seconds"] == used < run.record["seconds"]
+    record = run.record
+    assert 0 < used <= record["used_seconds"] <= used + time.monotonic() - admitted
+    assert record["used_seconds"] < record["seconds"]
     finish(run)
     assert deployment.completes()
     assert deployment.project.changes() == []
