@@ -115,7 +115,8 @@ def test_restarts_after_losses_are_bounded_only_without_a_new_checkpoint(local, 
 def test_stall_restarts_every_task_and_spends_a_retry(local):
     script = """
         while ROLE != "chief":
-            print("only the lead's output counts")
+            if START == 1:  # later, a worker that prints would be waited for
+                print("only the lead's output counts")
             time.sleep(0.2)
         if START == 1:
             os.kill(os.getpid(), signal.SIGSTOP)

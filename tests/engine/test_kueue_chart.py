@@ -21,7 +21,9 @@ def test_chart_runs_the_tested_version_on_the_system_nodes_and_holds_up_no_other
     assert pod["containers"][0]["image"] == f"{versions.KUEUE_IMAGE}:v{versions.KUEUE}"
     assert pod["nodeSelector"] == {"tfeks.io/group": "system"}
     (files,) = (each["data"] for each in objects if each["kind"] == "ConfigMap")
-    assert [yaml.safe_load(text) for text in files.values()] == [queue.CONFIGURATION]
+    (configuration,) = map(yaml.safe_load, files.values())
+    assert configuration.pop("internalCertManagement")["enable"]  # the chart's own addition
+    assert configuration == queue.CONFIGURATION
     hooks = [hook for each in objects for hook in each.get("webhooks", ())]
     policies = {hook["rules"][0]["resources"][0]: hook["failurePolicy"] for hook in hooks}
     assert (policies["jobs"], policies["pods"], policies["deployments"]) == ("Fail", "Ignore", "Ignore")

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tarfile
 
 import pytest
 
@@ -87,7 +88,9 @@ def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):
     shutil.copy(REPOSITORY / "examples/tfjob/Pulumi.dev.yaml", local.directory)
     run = train(local, "default")
     assert float(re.search(r"held-out accuracy ([\d.]+)", run.log("worker-0"))[1]) >= 0.95
-    installed = [path.name for path in local.data.glob(".tfeks/*/packages-*/lib/*/site-packages/*.dist-info")]
+    (packages,) = local.data.glob(".tfeks/packages/*.tar")
+    with tarfile.open(packages) as archive:
+        installed = [name.rpartition("/")[2] for name in archive.getnames() if name.endswith(".dist-info")]
     assert [name for name in installed if name.startswith(("tensorflow", "tf_"))] == ["tf_keras-2.17.0.dist-info"]
 
 
