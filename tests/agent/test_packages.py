@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from tests.support import write_wheel
+from tfeks.agent.packages import describe
+from tfeks.agent.state import Fatal
 
 pytestmark = pytest.mark.slow
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "wheels"}
@@ -117,3 +119,10 @@ def test_without_an_index_only_a_run_that_reduces_gradients_is_stopped(local, ol
     local.configure("import keras", strategy=strategy, env=OFFLINE)
     done = local.run(python=old_keras)
     assert (done.returncode, "cannot install keras==3.10.0" in done.stdout + done.stderr) == (status, True)
+
+
+def test_killed_look_at_the_packages_is_repeated_and_a_broken_interpreter_is_named(tmp_path):
+    once = ["sh", "-c", 'mkdir "$0" && kill -9 $$; exec "$@"', str(tmp_path / "killed"), sys.executable]
+    assert "pytest" in describe(once)["versions"]
+    with pytest.raises(Fatal, match="false cannot list its packages"):
+        describe(["false"])

@@ -39,7 +39,14 @@ _MOVING_URL = re.compile(r"^(?!-[if]|--(extra-)?index-url|--find-links)(?!.*(@[0
 
 def describe(python: list[str], environment: dict[str, str] | None = None) -> dict[str, Any]:
     """What an interpreter has installed."""
-    return dict(json.loads(subprocess.check_output([*python, "-c", _DESCRIBE, *_FRAMEWORKS], env=environment)))
+    for _ in range(5):
+        done = subprocess.run([*python, "-c", _DESCRIBE, *_FRAMEWORKS], env=environment, capture_output=True)
+        if done.returncode == 0:
+            return dict(json.loads(done.stdout.splitlines()[-1]))
+        if done.returncode > 0:  # otherwise someone killed it
+            break
+    output = tail_text(done.stderr)
+    raise Fatal(f"{python[0]} cannot list its packages: it ended with status {done.returncode}", output)
 
 
 def is_faulty_keras(spec: Launch, version: str) -> bool:
