@@ -112,7 +112,7 @@ def test_wait_makes_up_follow_the_run_and_fail_with_it(deployment):
     for _ in range(2):  # an update that changes nothing must not report success either
         failed = deployment.project.up(check=False)
         assert failed.returncode != 0
-        assert "Failed: digits-" in failed.stdout
+        assert "Failed: digits-" in failed.stdout, failed.stdout
     assert "exited with status 1" in deployment.tfeks("status").stdout
     deployment.configure("time.sleep(3)")
     assert deployment.up().record["status"] == "succeeded"
