@@ -10,6 +10,7 @@ from kubernetes import client, config, watch
 from tests.cluster.harness import access
 from tfeks.config import parse
 from tfeks.manifests import build
+from tfeks.manifests.common import RUN_LABEL
 
 from .measure import Figures, interleave, report
 
@@ -53,7 +54,8 @@ def shutdown(bare: bool) -> Figures:
     time.sleep(3)  # for the kubelet to report the pods as running
 
     api, running = client.CoreV1Api(), set()
-    for event in watch.Watch().stream(api.list_namespaced_pod, name, resource_version="0", timeout_seconds=120):
+    options = {"label_selector": RUN_LABEL, "resource_version": "0", "timeout_seconds": 120}
+    for event in watch.Watch().stream(api.list_namespaced_pod, name, **options):
         seen = event["object"]
         if event["type"] != "DELETED" and seen.status.phase in ("Pending", "Running"):
             running.add(seen.metadata.name)
