@@ -26,6 +26,9 @@ BUILDERS: dict[str, Callable[[], Path]] = {
     "tensorflow-2.17": _default,
     "tensorflow-newest": lambda: python_with("tensorflow"),
     "torch": _torch,
+    "jax": lambda: environment.built(Training(strategy="jax"), cuda=False),
+    "mpich": lambda: python_with("mpich", "mpi4py"),
+    "openmpi": lambda: python_with("openmpi", "mpi4py"),
 }
 
 

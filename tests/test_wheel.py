@@ -10,9 +10,10 @@ import pytest
 
 from tests.support import REPOSITORY, RunDirectory
 from tests.tools import call, uv
+from tfeks.project import EXAMPLES
 
 pytestmark = pytest.mark.slow
-SHIPPED = ("tfeks", "infra", "examples/digits", "examples/keras", "examples/pytorch")
+SHIPPED = ("tfeks", "infra", *(f"examples/{name}" for name in EXAMPLES))
 LOCKED = ("--constraints", REPOSITORY / "requirements.txt")
 
 
@@ -38,7 +39,7 @@ def demo(tmp_path_factory):
     return demo
 
 
-def test_wheel_has_the_source_and_three_examples_and_nothing_else(demo):
+def test_wheel_has_the_source_and_the_examples_of_init_and_nothing_else(demo):
     (wheel,) = demo.glob("vendor/*.whl")
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     found = (path for folder in SHIPPED for path in (REPOSITORY / folder).rglob("*") if path.is_file())

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from .agent import layout
 from .agent.volume.copying import read_files, write_files
 from .backends import files
-from .backends.base import Backend, OnProgress, Progress, Submission
+from .backends.base import Backend, OnProgress, Progress, Serving, Submission
 from .backends.comparison import Comparison, compare
 from .backends.following import Active, resolve, unfinished, watch
 from .backends.local.backend import LOCAL_DATA, LocalBackend
@@ -95,6 +95,8 @@ class Client:
             raise Failure(f"{run} is queued or running. To start it again, stop it first.")
         if status.state == "succeeded" and not from_scratch:
             raise Failure(f"{run} has succeeded, so nothing is left to do. --from-scratch trains it again.")
+        if from_scratch:
+            self._refuse_served(run, "nothing was moved")
         self._backend.retry(run, from_scratch=from_scratch)
         return run
 
@@ -225,11 +227,13 @@ class Client:
         """Deletes a run that has ended, and returns its whole id; or None if `confirm` declines."""
         (run,), active = self._select(run)
         _refuse_live(run, active)
+        self._refuse_served(run, "nothing was deleted")
         if not confirm(*self._statuses([run], active)):
             return None
         volume = self._backend.volume()
         volume.kind("runs")  # a pod that left during the question is replaced before the check, not after it
         _refuse_live(run, self._backend.active_runs())
+        self._refuse_served(run, "nothing was deleted")
         with files.failures():
             deque(volume.remove(run), maxlen=0)
         self._backend.forget(run)
@@ -238,6 +242,19 @@ class Client:
     def tensorboard(self, port: int | None = None) -> AbstractContextManager[str]:
         """Serves the stack's TensorBoard on a local port, and yields its address."""
         return self._backend.tensorboard(port)
+
+    def serve(self, port: int | None = None) -> AbstractContextManager[str]:
+        """Forwards a local port to the served model, and yields its address."""
+        return self._backend.serve(port)
+
+    def serving(self) -> Serving | None:
+        """The served run and its replicas; None if the stack serves none."""
+        return self._backend.serving()
+
+    def _refuse_served(self, run: str, outcome: str) -> None:
+        if run in self._backend.served_runs():
+            advice = "Change or remove serving.run, run `pulumi up`, and let the old replicas stop."
+            raise Failure(line(f"{run} is being served, so {outcome}. {advice}"))
 
     def _statuses(self, ids: Sequence[str], active: Active, *, fail_fast: bool = False) -> list[RunStatus]:
         stored = self._backend.volume(fail_fast=fail_fast).runs(ids)

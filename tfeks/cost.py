@@ -116,6 +116,10 @@ def _idle_items(config: Config, prices: catalog.Prices) -> list[Item]:
         if nodes.min_size:
             name, each = _most_expensive(nodes.instance_types, prices)
             items.append(Item("idle", f"{_title(config, pool)} kept by minSize, {name}", nodes.min_size, each))
+    if config.serving.run:
+        items.append(
+            Item("idle", "Serving replicas at most, within the system nodes", config.serving.max_replicas, 0.0)
+        )
     return [replace(item, count=0) for item in items] if cluster.parked else items
 
 
@@ -147,6 +151,9 @@ def _notes(config: Config, layout: placement.Placement, prices: catalog.Prices, 
         notes.append("The run needs no GPU and fits the system nodes, so it adds no node.")
     elif nodes.min_size:
         notes.append("Runs first use the nodes that minSize keeps, so those count under both idle and training.")
+    if config.serving.run and not config.cluster.parked:
+        balancer = " A load balancer for its Ingress is not counted." if config.serving.ingress else ""
+        notes.append(f"Serving is paid for through the system nodes, which have room for all its replicas.{balancer}")
     if nodes.spot:
         notes.append("Spot nodes are counted at the on-demand price, which is the most that they cost.")
     notes += [

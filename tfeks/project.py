@@ -13,12 +13,8 @@ from .config.source import example
 from .errors import UsageError
 from .strategies import STRATEGIES
 
-# Each with its strategy, and its hyperparameters as YAML.
-EXAMPLES = {
-    "digits": ("parameter-server", "\n      learning_rate: 0.003"),
-    "keras": ("keras", " {}"),
-    "pytorch": ("pytorch", "\n      learning_rate: 0.01"),
-}
+EXAMPLES = {"digits": STRATEGIES["parameter-server"]} | {n: s for n, s in STRATEGIES.items() if s.example == n}
+_HYPERPARAMETERS = {"digits": "\n      learning_rate: 0.003", "pytorch": "\n      learning_rate: 0.01"}  # as YAML
 _PACKAGE = Path(__file__).parent
 _TEMPLATES = {
     "Pulumi.yaml": "Pulumi.yaml",
@@ -39,12 +35,16 @@ def create(target: Path, name: str) -> tuple[list[str], list[str]]:
         raise UsageError(f"{target} is not a folder.")
     if (target / "Pulumi.yml").exists():
         raise UsageError(f"a new Pulumi.yaml would hide {target / 'Pulumi.yml'}. Name another folder.")
-    strategy, hyperparameters = EXAMPLES[name]
+    strategy = EXAMPLES[name]
     requirement, vendored = _own_requirement()
     texts = {path: (_PACKAGE / "templates" / file).read_text(encoding="utf-8") for path, file in _TEMPLATES.items()}
     texts["requirements.txt"] = f"{requirement}\npytest\n"
     texts["Pulumi.dev.yaml"] = Template(texts["Pulumi.dev.yaml"]).substitute(
-        example=name, strategy=strategy, image=STRATEGIES[strategy].default_image, hyperparameters=hyperparameters
+        example=name,
+        strategy=strategy.name,
+        image=strategy.default_image,
+        requirements=", ".join(strategy.example_requirements),
+        hyperparameters=_HYPERPARAMETERS.get(name, " {}"),
     )
 
     added, warnings = [], []

@@ -60,6 +60,8 @@ class Addons(pulumi.ComponentResource):
         autoscaler = submit(addons.autoscaler(platform, "") | {"spec": spec}, [*basics, scaling, *access])
 
         self.ready = [*basics, *drivers, training, autoscaler]
+        if platform.serving.run:  # not in `ready`: nothing has to wait for it
+            self._addon(versions.METRICS_SERVER, basics)
         if with_gpus := [pool for pool, each in platform.cluster.all_pools.items() if addons.accelerator(each)]:
             self.ready.append(submit(addons.device_plugin(with_gpus), nodes.training))
         self.register_outputs({})

@@ -1,6 +1,7 @@
 """What the cluster of the last update holds now. Pulumi's state knows neither how a Job fares nor of submitted ones."""
 
 import json
+from typing import TYPE_CHECKING
 
 import pulumi
 
@@ -11,23 +12,42 @@ from tfeks.manifests.common import DRAFT, OWNER, RUN_LABEL
 
 from . import history
 
+if TYPE_CHECKING:
+    from tfeks.backends.kubernetes.api import Api
+
+
+def _last_api(namespace: str) -> "Api":
+    last = history.last_update()["outputs"]
+    in_cluster = last[history.OUTPUT].get("region")
+    from kubernetes import client, config  # slow to import, and most updates have nothing to ask
+
+    from tfeks.backends.kubernetes.api import Api
+
+    configuration = client.Configuration()
+    options = {"client_configuration": configuration, "persist_config": False}
+    if in_cluster:
+        config.load_kube_config_from_dict(json.loads(last["kubeconfig"]), **options)
+    else:
+        config.load_kube_config(last["kubeconfig"] or None, last["cluster_name"], **options)
+    return Api(configuration, namespace)
+
 
 def jobs(namespace: str) -> list[Manifest] | None:
     """The runs' Jobs, or None: a preview must work for someone who cannot reach the cluster."""
     try:
-        last = history.last_update()["outputs"]
-        in_cluster = last[history.OUTPUT].get("region")
-        from kubernetes import client, config  # slow to import, and most updates have nothing to ask
+        return _last_api(namespace).items("jobs", labelSelector=RUN_LABEL)
+    except Exception:
+        return None
 
-        from tfeks.backends.kubernetes.api import Api
 
-        configuration = client.Configuration()
-        options = {"client_configuration": configuration, "persist_config": False}
-        if in_cluster:
-            config.load_kube_config_from_dict(json.loads(last["kubeconfig"]), **options)
-        else:
-            config.load_kube_config(last["kubeconfig"] or None, last["cluster_name"], **options)
-        return Api(configuration, namespace).items("jobs", labelSelector=RUN_LABEL)
+def api(config: Config) -> "Api | None":
+    """For the cluster of this update. None if this update makes it, or there are no credentials for it."""
+    from tfeks.backends.kubernetes import credentials
+    from tfeks.backends.kubernetes.api import Api
+
+    try:
+        namespace = config.cluster.namespace
+        return Api(credentials.load(config, None), namespace) if config.cluster.existing else _last_api(namespace)
     except Exception:
         return None
 

@@ -57,6 +57,8 @@ def deploy(config: Config) -> dict[str, Any]:
         "cost": cost.estimate(config).as_dict(),
         "what_next": _next_command(config),  # Pulumi sorts the outputs, so `up` ends with this one
     }
+    if config.serving.run:
+        outputs["serving_url"] = training.serving_url
     if runs:
         outputs |= {
             "job_name": runs[0].run.id,
@@ -69,7 +71,7 @@ def deploy(config: Config) -> dict[str, Any]:
 def _next_command(config: Config) -> str:
     training = config.training
     command = "submit" if not training.enabled else "fetch" if training.wait else "logs -f"
-    return f"tfeks {command} --stack {pulumi.get_stack()}"
+    return f"tfeks {'serve' if config.serving.run else command} --stack {pulumi.get_stack()}"
 
 
 def _on_existing(config: Config, existing: Existing) -> tuple[Training, dict[str, Any]]:

@@ -128,7 +128,8 @@ def _addons(platform: PlatformSpec, before: Pinned, state: State) -> dict[str, s
     cluster = platform.cluster
     version, installed = (before.version, before.addons) if before.version else (state.version, state.addons)
     chosen = {**(installed if version == cluster.version else {}), **cluster.addon_versions}
-    needed = [name for name in versions.ADDONS if platform.storage.datasets or name != versions.S3_DRIVER]
+    optional = {versions.S3_DRIVER: platform.storage.datasets, versions.METRICS_SERVER: platform.serving.run}
+    needed = [name for name in versions.ADDONS if optional.get(name, True)]
     found = {name: chosen.get(name) or lookups.default_version(name, cluster.version) for name in needed}
     return {name: each for name, each in found.items() if each}
 

@@ -1,4 +1,4 @@
-"""The namespace, the claims, the runs and TensorBoard, on any cluster."""
+"""The namespace, the claims, the runs, TensorBoard and the model's server, on any cluster."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +11,9 @@ from tfeks.manifests import Manifest, RunObjects, build
 from tfeks.manifests.identity import digest
 from tfeks.manifests.namespace import secret
 from tfeks.manifests.queue import QUEUE_LABEL
+from tfeks.manifests.serving import url as serving_url
 
-from . import live
+from . import live, serving
 from .objects import Submitter
 from .upgrades import Previous, Submission, address
 
@@ -46,6 +47,7 @@ class Training(pulumi.ComponentResource):
             platform = config.run.platform.model_copy(update={"suffix": ""})
             config = replace(config, run=replace(config.run, platform=platform))
         self.workload = workload = build(config)
+        self.serving_url = serving_url(config)
         self._submit = submit = Submitter(self, name, provider)
         # On EFS the data outlives the claim. Elsewhere it may go with the claim, which goes with its namespace.
         keep = bool(config.cluster.existing) and config.storage.on_destroy == "retain"
@@ -55,7 +57,7 @@ class Training(pulumi.ComponentResource):
         ]
         rules = [submit(item, namespace) for item in workload.namespace if item["kind"] != "Namespace"]
 
-        def claim(item: Manifest) -> pulumi.Resource:
+        def claim(item: Manifest) -> pulumi.CustomResource:
             # A volume that has lost its claim never binds again, so the two are replaced together.
             volume = (volumes or {}).get(item["metadata"]["name"])
             return submit(item, namespace, replaced_with=[volume] if volume else [], retain_on_delete=keep)
@@ -91,7 +93,19 @@ class Training(pulumi.ComponentResource):
         ]
         for item in workload.tensorboard:
             submit(item, [*needs, *rules], replaced_with=self.claims[:1] if item["kind"] == "Deployment" else [])
+        self._serve(config, [*needs, *rules])
         self.register_outputs({})
+
+    def _serve(self, config: Config, needs: Sequence[pulumi.Resource]) -> None:
+        # Under `training.wait`, one update can train a run and then serve it.
+        own = [job for job, each in zip(self.jobs, self.declared, strict=True) if each.run.id == config.serving.run]
+        made: list[pulumi.CustomResource] = []
+        for item in self.workload.serving:
+            if item["kind"] == "Deployment":
+                item = serving.once_checked(config, item, self.previous, [*made, *self.claims, *own])
+                made.append(self._submit(item, [*needs, *made], replaced_with=self.claims[:1]))
+            else:
+                made.append(self._submit(item, [*needs, *made]))
 
     def _without_submitted(self, runs: list[RunObjects], namespace: str) -> list[RunObjects]:
         """A run has one Job, and `tfeks submit` may have made it first."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfeks.config import PlatformInfo, RunSpec
+from tfeks.config.pod_template import OWN_VOLUMES
 from tfeks.manifests import Manifest, Run, RunObjects, queue, team
 from tfeks.manifests.common import RUN_LABEL, SERVICE_ACCOUNT, annotated
 from tfeks.manifests.identity import digest
@@ -28,12 +29,13 @@ class Submission:
 
 
 class Previous:
-    """The Jobs and ConfigMaps in the stack's state as they were submitted, by namespace and name."""
+    """The Jobs, Deployments and ConfigMaps in the stack's state as they were submitted, by namespace and name."""
 
     def __init__(self) -> None:
         submitted = [outputs.get("__inputs", {}) for _, outputs in state.read().resources]
-        self.jobs, self._config_maps = (
-            {address(each): each for each in submitted if each.get("kind") == kind} for kind in ("Job", "ConfigMap")
+        self.jobs, self.deployments, self._config_maps = (
+            {address(each): each for each in submitted if each.get("kind") == kind}
+            for kind in ("Job", "Deployment", "ConfigMap")
         )
         described = (each.get("data", {}).get(team.PLATFORM_FILE) for each in self._config_maps.values())
         self.platform = next(map(PlatformInfo.model_validate_json, filter(None, described)), None)
@@ -87,8 +89,7 @@ def address(item: Manifest) -> str:
 
 
 def _mounted(job: Manifest) -> set[str]:
-    projections = [
-        volume["projected"] for volume in job["spec"]["template"]["spec"]["volumes"] if "projected" in volume
-    ]
+    volumes = job["spec"]["template"]["spec"]["volumes"]
+    projections = [each["projected"] for each in volumes if "projected" in each and OWN_VOLUMES.fullmatch(each["name"])]
     names = [source["configMap"]["name"] for each in projections for source in each["sources"] if "configMap" in source]
     return {f"{job['metadata']['namespace']}/{name}" for name in names}

@@ -156,4 +156,4 @@ def test_sigterm_just_after_a_success_changes_nothing(local):
 
     wait_for(gone)
     output = process.communicate()[0]
-    assert (process.returncode, "Traceback" in output) == (0, False)
+    assert (process.returncode, "Traceback" in output) == (0, False), output

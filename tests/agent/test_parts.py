@@ -3,18 +3,23 @@
 import ast
 import os
 import sys
+import threading
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tfeks.agent.activity import fingerprint
 from tfeks.agent.masking import Redactor
+from tfeks.agent.state import Record
+from tfeks.agent.supervisor import Supervisor
 from tfeks.manifests.files import launcher_source
 
 
 def test_launcher_is_python_3_9_with_only_the_standard_library():
     imported = set()
-    for source in (text for path, text in launcher_source().items() if "tfeks_keras" not in path):
+    for source in launcher_source("agent/mpi/*.py").values():
         for node in ast.walk(ast.parse(source, feature_version=(3, 9))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
@@ -58,3 +63,27 @@ def test_launchers_own_logs_are_no_progress(tmp_path):
     before = fingerprint(tmp_path)
     (tmp_path / "logs/worker-1.log").write_text("still here")
     assert fingerprint(tmp_path) == before
+
+
+def test_gpu_figures_count_every_sample_between_two_writes(tmp_path):
+    record, state = Record(SimpleNamespace(private_dir=tmp_path)), {}
+    for samples in ([(90, 1000), (60, 9000), (30, 2000)], [(20, 4000), (0, 3000)]):
+        for percent, used_mib in samples:
+            record.note_gpus(percent, used_mib, 16384)
+        record._account(state, going_on=True)
+    lately, whole = {"percent": 10, "used_mib": 4000}, {"mean_percent": 40, "peak_mib": 9000}
+    assert state["gpu"] == {**lately, **whole, "samples": 5, "total_mib": 16384}
+
+
+def test_second_stop_signal_may_arrive_at_any_line_of_the_firsts_handler():
+    handler, lines = Supervisor(*(MagicMock() for _ in range(5)))._on_stop_signal, []
+
+    def interrupt(frame, *_):
+        lines.append(frame.f_lineno)
+        handler()
+        return interrupt
+
+    thread = threading.Thread(target=lambda: (sys.settrace(interrupt), handler(), sys.settrace(None)), daemon=True)
+    thread.start()
+    thread.join(30)
+    assert (thread.is_alive(), bool(lines)) == (False, True)

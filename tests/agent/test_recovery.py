@@ -1,12 +1,18 @@
 """Faults under `tfeks run`: the real launchers, with small scripts."""
 
+import json
 import os
 import signal
+import socket
+import time
+from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from tests.support import wait_for
 from tfeks.agent.coordinator import MAX_RESTARTS
+from tfeks.agent.launch import COORDINATOR
 
 pytestmark = pytest.mark.slow
 ALL = ("chief-0", "ps-0", "worker-0", "worker-1")
@@ -177,6 +183,58 @@ def test_lead_keeps_its_peers_while_it_writes_a_last_checkpoint(local):
     assert (run.path / "saved").exists()
 
 
+@contextmanager
+def evicted_and_not_yet_replaced(local, pod):
+    """Gives the run directory of two workers. The one that is left saves on SIGTERM."""
+    script = f"""
+        if INDEX != {pod}:
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit((RUN / "saved").touch()))
+        (RUN / f"ready.{{INDEX}}").touch()
+        START > 1 or until("never")
+    """
+    local.configure(script, strategy="all-reduce", backoffLimit=0)
+    run, process = local.run_directory(), local.start()
+    wait_for(lambda: len(list(run.path.glob("ready.*"))) == 2)
+    launcher = local.launcher(pod)
+    process.send_signal(signal.SIGSTOP)  # it would replace the launcher at once
+    try:
+        launcher.terminate()
+        wait_for(lambda: launcher.status() == psutil.STATUS_ZOMBIE)
+        yield run
+    finally:
+        process.send_signal(signal.SIGCONT)
+    assert process.wait() == 0
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_stop_that_reaches_one_pod_late_still_allows_its_last_checkpoint(local, first):
+    with evicted_and_not_yet_replaced(local, first) as run:
+        time.sleep(0.5)
+        local.launcher(1 - first).terminate()
+        wait_for(lambda: not psutil.pid_exists(run.starts(f"worker-{1 - first}")[0]))
+        assert (run.path / "saved").exists()
+
+
+def test_port_of_a_dying_lead_is_not_taken_for_its_replacement(local):
+    """An exiting process closes its sockets one by one, so its port can take a connection that it never answers."""
+    with evicted_and_not_yet_replaced(local, 0) as run:
+        launcher = local.launcher(1)
+        port = json.loads(launcher.environ()["TFEKS_LOCAL_PORTS"])[COORDINATOR]
+        with socket.create_server(("127.0.0.1", port)) as server:
+            server.accept()[0].close()
+            server.accept()[0].close()  # it dials again only when it has dealt with the first
+        launcher.terminate()
+        wait_for(lambda: not psutil.pid_exists(run.starts("worker-1")[0]))
+        assert (run.path / "saved").exists()
+
+
+@pytest.mark.parametrize("pod", [0, 1])
+def test_script_is_killed_before_its_evicted_peer_is_replaced(local, pod):
+    with evicted_and_not_yet_replaced(local, pod) as run:
+        wait_for(lambda: not psutil.pid_exists(run.starts(f"worker-{1 - pod}")[0]))
+    assert counts(run) == ("succeeded", 2, 0, 1)
+
+
 def test_total_timeout_ends_the_run(local):
     local.configure("until('never')", timeouts={"total": "3s"})
     done = local.run()
@@ -204,10 +262,14 @@ def test_restart_kills_what_the_script_moved_out_of_its_process_group(local):
             (RUN / "daemon").write_text(str(subprocess.Popen(["sleep", "999"], start_new_session=True).pid))
             sys.exit(1)
         command = Path("/proc", (RUN / "daemon").read_text(), "cmdline")
-        sys.exit(command.exists() and command.read_text() != "")
+        try:
+            sys.exit(command.read_text() or 0)
+        except (FileNotFoundError, ProcessLookupError):  # it can be reaped at any moment
+            pass
     """
     local.configure(script, strategy="all-reduce", worker={"replicas": 1}, backoffLimit=1)
-    assert local.run().returncode == 0
+    result = local.run()
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_other_signals_reach_the_script(local):

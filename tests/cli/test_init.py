@@ -76,6 +76,6 @@ def test_init_adds_to_a_folder_and_overwrites_nothing(local):
 
 
 def test_unknown_example_is_refused_before_anything_is_written(tmp_path):
-    with pytest.raises(UsageError, match="digits, keras, pytorch"):
+    with pytest.raises(UsageError, match="digits, jax, keras, mpi, pytorch"):
         project.create(tmp_path / "demo", "../..")
     assert not files(tmp_path)

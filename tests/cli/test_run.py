@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -47,6 +48,28 @@ def test_interrupted_run_leaves_no_process_and_the_next_resumes(local, number):
     finish(run)
     assert local.run().returncode == 0
     assert (run.record["status"], run.record["attempts"]) == ("succeeded", 2)
+
+
+@pytest.mark.parametrize("start", ["exec", "command"], ids=["direct", "through a wrapper"])
+@pytest.mark.slow
+def test_launchers_stop_when_the_command_was_killed_before_they_were_up(local, tmp_path, start):
+    local.configure(LISTENS)
+    python = tmp_path / "python"
+    python.write_text(f"""#!/bin/sh
+        if [ -n "$TFEKS_POD_INDEX" ]; then
+            touch {tmp_path}/held.$$
+            until [ -e {tmp_path}/go ]; do sleep 0.05; done
+        fi
+        {start} {sys.executable} "$@"
+        exit $?
+    """)
+    python.chmod(0o755)
+    process = local.start(python=python)
+    wait_for(lambda: list(tmp_path.glob("held.*")), "a launcher that is still starting")
+    process.kill()
+    process.wait()
+    (tmp_path / "go").touch()
+    wait_for(lambda: not local.processes(), "the launchers to stop")
 
 
 @pytest.mark.slow

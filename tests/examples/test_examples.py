@@ -16,7 +16,9 @@ SCORE = """
 import sys, numpy as np, tensorflow as tf
 rows = np.random.default_rng(0).permutation(np.loadtxt(sys.argv[2], delimiter=","))[:360]
 model = tf.saved_model.load(sys.argv[1])
-logits = model.serve((rows[:, :64] / 16).astype("float32"))
+pixels, signature = (rows[:, :64] / 16).astype("float32"), model.signatures["serving_default"]  # what a server calls
+(logits,) = signature(**dict.fromkeys(signature.structured_input_signature[1], pixels)).values()
+assert np.array_equal(logits, model.serve(pixels))
 print(np.mean(np.argmax(logits, axis=1) == rows[:, 64]))
 """
 
@@ -84,14 +86,33 @@ def test_keras_script_under_a_plain_tfeks_run_survives_a_killed_worker(local):
 
 
 def test_tfjob_script_with_model_fit_runs_on_the_images_tensorflow(local):
-    shutil.copytree(REPOSITORY / "examples/tfjob", local.directory / "examples/tfjob")
-    shutil.copy(REPOSITORY / "examples/tfjob/Pulumi.dev.yaml", local.directory)
+    source = shutil.copytree(REPOSITORY / "examples/tfjob", local.directory / "examples/tfjob")
+    shutil.copy(source / "Pulumi.dev.yaml", local.directory)
+    with (source / "train.py").open("a") as script:
+        script.write('print("weights:", [float(abs(each).sum()) for each in model.get_weights()])\n')
     run = train(local, "default")
-    assert float(re.search(r"held-out accuracy ([\d.]+)", run.log("worker-0"))[1]) >= 0.95
+    first, second = (re.search(r"weights: (.*)", run.log(f"worker-{index}"))[1] for index in (0, 1))
+    assert first == second
+    # The script sets no seed: it scores about 0.98, now and then under 0.95, and about 0.5 untrained.
+    assert float(re.search(r"held-out accuracy ([\d.]+)", run.log("worker-0"))[1]) >= 0.85
     (packages,) = local.data.glob(".tfeks/packages/*.tar")
     with tarfile.open(packages) as archive:
         installed = [name.rpartition("/")[2] for name in archive.getnames() if name.endswith(".dist-info")]
     assert [name for name in installed if name.startswith(("tensorflow", "tf_"))] == ["tf_keras-2.17.0.dist-info"]
+
+
+@pytest.mark.parametrize(("strategy", "environment"), [("jax", "jax"), ("mpi", "default")])
+def test_ranks_with_batches_of_their_own_end_with_the_same_weights(local, strategy, environment):
+    def final_weights(workers):
+        local.configure(name=f"by-{workers}", strategy=strategy, worker={"replicas": workers})
+        run = train(local, environment)
+        assert run.metrics[-1]["accuracy"] >= 0.95
+        assert run.record["warnings"] == []
+        said = rf"rank {{}} of {workers} ends with weights (.*)"
+        return {re.search(said.format(rank), run.log(f"worker-{rank}"))[1] for rank in range(workers)}
+
+    (together,) = final_weights(2)
+    assert final_weights(1) != {together}
 
 
 @pytest.mark.pytorch

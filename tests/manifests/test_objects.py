@@ -21,6 +21,7 @@ EVERYTHING = {
         "sweep": {"rate": [1, 2]},
     },
     "tensorboard": {"enabled": True, "ingress": {"host": "tb.example.com", "tlsSecret": "tls"}},
+    "serving": {"run": "digits-1a2b3c4d", "ingress": {"host": "model.example.com"}},
 }
 EXISTING = {"cluster": {"existing": {"context": "kind"}}, "storage": {"accessMode": "ReadWriteOnce"}}
 

@@ -72,16 +72,24 @@ def test_what_could_not_work_is_refused(sections, words):
         config(**sections)
 
 
-def test_stored_run_and_the_published_platform_give_the_same_job_again():
+IN_THE_IMAGE = {
+    "source": False,
+    "evaluator": {"replicas": 1},
+    "podTemplate": {"spec": {"containers": [{"name": "worker", "workingDir": "/app"}]}},
+}
+
+
+@pytest.mark.parametrize("more", [{}, IN_THE_IMAGE])
+def test_stored_run_and_the_published_platform_give_the_same_job_again(more):
     worker = {"gpus": 1, "resources": {"requests": {"cpu": "1500m", "memory": "1.1Gi"}}, "command": "python w.py"}
     keys = {"worker": worker, "budgetUsd": 9, "priority": "low", "tolerations": [{"key": "a", "operator": "Exists"}]}
-    original = config(training=keys | {"secretEnv": {"URL": "hunter2"}, "notify": "URL", "timeouts": {"stall": "90s"}})
+    keys |= {"secretEnv": {"URL": "hunter2"}, "notify": "URL", "timeouts": {"stall": "90s"}}
+    original = config(training=keys | more)
     made = build(original)
     (first,), published = made.runs, made.team[0]["data"][team.PLATFORM_FILE]
     launch = json.loads(first.launch["data"]["launch.json"])
-    spec = stored_run(
-        launch["keys"], launch["settings"], original.code.archive, PlatformInfo.model_validate_json(published)
-    )
+    archive = original.code.archive if original.code else b""
+    spec = stored_run(launch["keys"], launch["settings"], archive, PlatformInfo.model_validate_json(published))
     (again,) = run_objects(spec, first.run)[1]
     for job in (first.job, again.job):
         del job["spec"]["template"]["spec"]["volumes"]  # their names tell the budget from a timeout

@@ -37,6 +37,7 @@ class Cloud(Account):
     last_outputs: dict[str, Any] = field(default_factory=dict)
     state: dict[str, dict] = field(default_factory=dict)  # by URN, each with its type and outputs
     silent: bool = False  # answers nothing, as the simplest mocks do
+    unreadable: dict[str, int] = field(default_factory=dict)  # by invoke, how many calls fail before one answers
 
 
 @dataclass
@@ -141,6 +142,8 @@ class _Providers(pulumi.runtime.Mocks):
         self.result.invokes.append((args.token, args.args))
         if self.cloud.silent:
             return {}
+        if sum(token == args.token for token, _ in self.result.invokes) <= self.cloud.unreadable.get(args.token, 0):
+            raise OSError("failed to load checkpoint: EOF")
         if args.token == "pulumi:pulumi:readStackOutputs":
             return {"outputs": self.cloud.last_outputs, "secretOutputNames": ["kubeconfig"]}
         if args.token == "pulumi:pulumi:readStackResourceOutputs":

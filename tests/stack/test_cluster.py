@@ -18,6 +18,7 @@ EVERYTHING = REGION | {
     "tfeks:cluster": {"admins": [f"arn:aws:iam::{ACCOUNT}:role/team/admin"]},
     "tfeks:storage": {"datasets": {"images": "s3://bucket/train"}},
     "tfeks:tensorboard": {"enabled": True},
+    "tfeks:serving": {"run": "digits-1a2b3c4d"},
     "tfeks:ci": {"githubRepository": "owner/name"},
 }
 # AWS has no tags for these.
@@ -83,10 +84,11 @@ def test_the_kubeconfig_uses_the_identity_that_made_the_cluster():
 
 
 def test_the_job_waits_for_nodes_addons_and_mount_targets():
-    needs = stack().needs(stack().one("kubernetes:Job"))
+    needs, metrics = stack().needs(stack().one("kubernetes:Job")), stack().one("aws:Addon", "metrics").urn
+    assert metrics not in needs  # only a served model has a use for it
     kinds = "eks:ManagedNodeGroup aws:Addon aws:MountTarget aws:SecurityGroupIngressRule aws:PodIdentityAssociation"
     for kind in [*kinds.split(), "kubernetes:DaemonSet", "kubernetes:PersistentVolume"]:
-        assert stack().all(kind) and {each.urn for each in stack().all(kind)} <= needs, kind
+        assert stack().all(kind) and {each.urn for each in stack().all(kind)} - {metrics} <= needs, kind
     assert stack().one("kubernetes:Deployment", "autoscaler").urn in needs
 
 
@@ -125,6 +127,7 @@ def test_the_autoscaler_has_the_clusters_minor_version(version):
         ("DaemonSet", "", "gpu"),
         ("Deployment", "autoscaler", "system"),
         ("Deployment", "tensorboard", "system"),
+        ("Deployment", "serving", "system"),
     ],
 )
 def test_pods_select_and_tolerate_their_group_alone(kind, name, group):

@@ -110,3 +110,10 @@ def test_a_new_max_size_keeps_the_busy_nodes_that_fit(max_size, desired, warned)
 def test_a_denied_lookup_is_refused_and_never_read_as_absence(lookup):
     result = run(REGION | {"tfeks:ci": {"githubRepository": "a/b"}}, Cloud(denied=(lookup,)))
     assert re.search("cannot look up .* AccessDenied", result.refusal) and not result.resources
+
+
+@pytest.mark.parametrize("read", ["pulumi:pulumi:readStackOutputs", "pulumi:pulumi:readStackResourceOutputs"])
+def test_a_failed_read_of_the_stack_is_tried_again_and_never_taken_for_a_new_stack(read):
+    assert name(update(first().deployed(unreadable={read: 2}))) == name(first())
+    with pytest.raises(OSError, match="failed to load checkpoint"):
+        update(first().deployed(unreadable={read: 100}))

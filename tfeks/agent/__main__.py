@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -10,6 +11,8 @@ if __name__ == "__main__":
         from tfeks.agent import watcher
 
         sys.exit(watcher.main())
+    if sys.argv[1].startswith("mpi-"):
+        os._exit(import_module(f"tfeks.agent.mpi.{sys.argv[1][4:]}").main(*sys.argv[2:]))
     from tfeks.agent.main import main
 
     status = main(sys.argv[1])

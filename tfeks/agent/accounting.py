@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 TICK_SECONDS = 30
 State = dict[str, Any]
+
+
+class GpuSample(NamedTuple):
+    percent: float  # the mean of the run's GPUs
+    used_mib: int  # of the fullest
+    total_mib: int
 
 
 def tick(state: State, *, going_on: bool = True) -> None:
@@ -41,16 +47,17 @@ def lose_attempt(state: State, checkpoint_time: float) -> None:
     state["phase_began"] = state["used_seconds"]
 
 
-def add_gpu_samples(state: State, percents: list[float], used_mib: int, total_mib: int) -> None:
+def add_gpu_samples(state: State, new: list[GpuSample]) -> None:
+    percents, fullest = [each.percent for each in new], max(new, key=lambda each: each.used_mib)
     before = state.get("gpu") or {"samples": 0, "mean_percent": 0, "peak_mib": 0}
     samples = before["samples"] + len(percents)
     state["gpu"] = {
         "percent": round(sum(percents) / len(percents)),
         "mean_percent": round((before["mean_percent"] * before["samples"] + sum(percents)) / samples, 3),
         "samples": samples,
-        "used_mib": used_mib,
-        "peak_mib": max(before["peak_mib"], used_mib),
-        "total_mib": total_mib,
+        "used_mib": fullest.used_mib,
+        "peak_mib": max(before["peak_mib"], fullest.used_mib),
+        "total_mib": fullest.total_mib,
     }
 
 

@@ -18,7 +18,7 @@ from .task import Task
 _ENTRIES_PER_FOLDER = 200
 _ENTRIES = 1000
 _CONVENTIONAL = ("metrics.jsonl", "checkpoints", "model", "tensorboard")
-_OURS = re.compile(r"logs/(chief|ps|worker)-\d+\.log|run\.json|\.run\.json\.partial")
+_OURS = re.compile(r"logs/(chief|ps|worker|evaluator)-\d+\.log|run\.json|\.run\.json\.partial")
 QUIET_SECONDS = 60
 _SERVER_QUIET_SECONDS = 1
 

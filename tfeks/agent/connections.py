@@ -12,14 +12,16 @@ from typing import NamedTuple
 OBSERVABLE = os.path.exists("/proc/net/tcp")
 _CONNECTING, _LISTENING = "02", "0A"
 _IPV4_IN_IPV6 = "0000000000000000FFFF0000"
-_TORCHRUN = re.compile(rb"torchrun|torch\.distributed\.(run|launch)")
+_STARTERS = re.compile(
+    rb"torchrun|torch\.distributed\.(run|launch)|\b(mpirun|[op]rte(d|run)|hydra_pmi_proxy|mpi-host)\b"
+)
 _MOST = 300  # of one task, to bound a message
 
 
 class Connection(NamedTuple):
     local: str  # ADDRESS:PORT, in hexadecimal
     remote: str
-    by_script: bool = True  # torchrun's own processes connect whatever the script does
+    by_script: bool = True  # torchrun's and mpirun's own processes connect whatever the script does
 
 
 def _table() -> Iterator[tuple[Connection, str]]:
@@ -41,7 +43,7 @@ def held_by(pids: Iterable[int]) -> list[Connection]:
     sockets = {}
     for pid in pids:
         with suppress(OSError):
-            by_script = not _TORCHRUN.search(Path(f"/proc/{pid}/cmdline").read_bytes())
+            by_script = not _STARTERS.search(Path(f"/proc/{pid}/cmdline").read_bytes())
             for descriptor in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(OSError):
                     sockets[os.readlink(f"/proc/{pid}/fd/{descriptor}")] = by_script

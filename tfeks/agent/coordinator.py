@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
 
-from ..strategies.base import index
+from ..strategies.base import index, role
 from . import connections
 from .activity import StallWatch, fingerprint
 from .ending import Ending
@@ -18,6 +17,8 @@ from .setback import Setback
 from .state import Fatal, Record
 
 MAX_RESTARTS = 50  # after losses, with no new checkpoint in between
+# When a whole run is stopped, one pod can be gone before SIGTERM has reached the next. The signal gets this long.
+SIGTERM_LAG_SECONDS = 5
 # A process that fails because its peer died can report first. The peer's report gets this long to arrive.
 _SETTLE_SECONDS = 0.5
 # For this long after a replaceable worker is lost, a failure is taken to be caused by that loss.
@@ -37,7 +38,7 @@ class Coordinator:
         record: Record,
         group: Group,
         lead: Callable[[], tuple[float, str]],
-        stopping: threading.Event,
+        stopping: Callable[[], bool],
     ) -> None:
         """`lead` gives the time and the text of the lead's last output."""
         self._spec, self._record, self._group, self._lead, self._stopping = spec, record, group, lead, stopping
@@ -46,7 +47,8 @@ class Coordinator:
         self._after_loss_until = self._sampled = 0.0
         self._gpu_use = GpuUse(spec, record)
         self._alone_since: float | None = None
-        self._unconnected = connections.OBSERVABLE and len(spec.group) > 1 and not record.get("connected")
+        peers = [task for task in spec.group[1:] if role(task) != "evaluator"]
+        self._unconnected = connections.OBSERVABLE and bool(peers) and not record.get("connected")
 
     def run(self, on_error: Callable[[OSError], None]) -> None:
         try:
@@ -54,7 +56,7 @@ class Coordinator:
         except OSError as error:
             on_error(error)
         else:
-            if not self._stopping.is_set():  # a lead that is writing its last checkpoint needs its peers
+            if not self._stopping():  # a lead that is writing its last checkpoint needs its peers
                 self._group.disconnect()
 
     def _run(self) -> None:
@@ -66,6 +68,7 @@ class Coordinator:
                 setback = self._attempt()
                 if setback is None:
                     return
+                self._wait_for_sigterm()
                 self._count(setback)
                 self._group.stop()
         except Fatal as fatal:
@@ -75,7 +78,7 @@ class Coordinator:
 
     def _receive(self, timeout: float) -> None:
         self._group.receive(timeout)
-        if self._stopping.is_set():
+        if self._stopping():
             raise _Over
         if self._unconnected and self._group.connected:
             self._unconnected = False
@@ -90,6 +93,16 @@ class Coordinator:
         """Another launcher may have failed the run, say for its GPU."""
         if self._record.result():
             raise _Over
+
+    def _wait_for_sigterm(self) -> None:
+        """A restart would take away the last checkpoint of a run that is being stopped. A replacement shows that
+        it is not.
+        """
+        group = self._group
+        while group.missing and time.monotonic() < group.last_leaving + SIGTERM_LAG_SECONDS:
+            group.receive(0.2)
+            if self._stopping():
+                raise _Over
 
     def _wait_for_peers(self) -> None:
         began = checked = announced = time.monotonic()
@@ -143,7 +156,7 @@ class Coordinator:
             self._gpu_use.check(
                 {task: each for task, each in group.gpus.items() if task not in group.exits}, self._lead()[1]
             )
-        if spec.servers and all(f"worker-{number}" in group.exits for number in range(spec.workers)):
+        if spec.has_chief and all(f"worker-{number}" in group.exits for number in range(spec.workers)):
             alone = f"every worker has exited with status 0, while {spec.lead} goes on without them"
             if self._alone_since is None:
                 self._alone_since = now

@@ -1,4 +1,4 @@
-"""The time after the lead has exited 0, in which the other workers may finish."""
+"""The time after the lead has exited 0, in which the other workers and the evaluator may finish."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Ending:
     def __init__(self, spec: Launch, group: Group, receive: Callable[[float], None]) -> None:
         self._spec, self._group, self._receive = spec, group, receive
         self._lead = spec.lead
-        self._workers = [task for task in spec.group[1:] if role(task) == "worker"]
+        self._workers = [task for task in spec.group[1:] if role(task) != "ps"]
         self._strict = spec.success_policy == "AllWorkers"
         self.warnings: list[str] = []
 

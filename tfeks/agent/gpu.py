@@ -26,10 +26,11 @@ class GpuCheck:
         if not spec.gpus or spec.container != "worker":
             self._done.set()
             return
-        python = spec.interpreter
-        command = [python, probe.__file__, *spec.strategy.frameworks]
+        python, frameworks = spec.interpreter, spec.strategy.frameworks
+        command = [python, probe.__file__, *(f"{each.module}={each.sees_gpu}" for each in frameworks)]
+        variables = {name: value for each in frameworks for name, value in each.check_env.items()}
         try:
-            child = Child(command, workspace.environment, workspace.directory)
+            child = Child(command, workspace.environment | variables, workspace.directory)
         except OSError as error:
             raise Fatal(f"cannot run {python!r}: {error.strerror}. Check training.command") from None
         child.kill_after(max(spec.start_timeout, _LEAST_SECONDS))  # a broken driver can hang

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import queue
 import socket
-import threading
 import time
 from contextlib import suppress
 
 from . import connections
 from .launch import Launch
-from .link import Link, Message
+from .link import Link, Message, accept
 from .nvml import Reading
 from .task import Exit
 
@@ -27,6 +27,7 @@ class Group:
         self._running: set[str] = set()
         self._server: socket.socket | None = None
         self.leaving: set[str] = set()  # got SIGTERM, and are still saving their work
+        self.last_leaving = -math.inf  # when a launcher last said so
         self.lost: set[str] = set()  # were running when their launcher went away
         self.exits: dict[str, Exit] = {}  # in the order in which they were reported
         self.exit_times: dict[str, float] = {}  # by this process's monotonic clock
@@ -37,16 +38,13 @@ class Group:
         self._connections: dict[str, list[connections.Connection]] = {}
 
     def admit(self, connection: socket.socket) -> None:
-        Link(connection).listen(lambda link, message: self._events.put((link, message, time.monotonic())))
+        admitted = Link(connection)
+        admitted.send("welcome")
+        admitted.listen(lambda link, message: self._events.put((link, message, time.monotonic())))
 
     def accept(self, server: socket.socket) -> None:
-        def loop() -> None:
-            while server.fileno() >= 0:
-                with suppress(OSError):
-                    self.admit(server.accept()[0])
-
         self._server = server
-        threading.Thread(target=loop, daemon=True).start()
+        accept(server, self.admit)
 
     @property
     def missing(self) -> list[str]:
@@ -76,6 +74,7 @@ class Group:
             self._drop(link)
         elif kind == "leaving":
             self.leaving.update(self._tasks_of(link))
+            self.last_leaving = received
         elif kind == "here":
             self._unanswered.discard(link)
         elif kind == "exit":

@@ -15,7 +15,7 @@ from ..strategies.base import index, role
 from . import layout, masking
 
 COORDINATOR = "coordinator-0"
-_PORTS = {"coordinator": 2219, "chief": 2220, "ps": 2221, "worker": 2222}
+_PORTS = {"coordinator": 2219, "chief": 2220, "ps": 2221, "worker": 2222, "evaluator": 2223}
 
 _RUN_VARIABLES = ("RUN_DIR", "RUN_ID", "DATA_DIR", "DATASETS_DIR", "SCRATCH_DIR", "HYPERPARAMETERS")
 
@@ -23,6 +23,11 @@ _RUN_VARIABLES = ("RUN_DIR", "RUN_ID", "DATA_DIR", "DATASETS_DIR", "SCRATCH_DIR"
 def mounted(path: str) -> Path:
     """Where one of the layout's `/tfeks` folders really is."""
     return Path(os.path.abspath(__file__)).parents[3] / Path(path).name
+
+
+def own_command(*arguments: str) -> list[str]:
+    """Starts another part of the launcher."""
+    return [sys.executable, "-I", "-B", "-X", "utf8", str(mounted(layout.LAUNCHER) / layout.MAIN), *arguments]
 
 
 @dataclass(frozen=True)
@@ -86,8 +91,17 @@ class Launch:
     @property
     def group(self) -> list[str]:
         """The tasks that start and restart together, the lead first."""
-        together = self.strategy.runs_together
-        return self.strategy.tasks(self.workers, self.servers) if together else [f"worker-{self.pod}"]
+        tasks = self.strategy.tasks(self.workers, self.servers, self.settings["commands"])
+        return tasks if self.strategy.runs_together else [f"worker-{self.pod}"]
+
+    @property
+    def processes(self) -> int:
+        """Of each worker."""
+        return self.strategy.processes(self.settings["commands"]["worker"], self.gpus)
+
+    @property
+    def has_chief(self) -> bool:
+        return "chief" in self.settings["commands"]
 
     @property
     def time_limit(self) -> int:
@@ -118,8 +132,8 @@ class Launch:
         return masking.spellings(os.environ.get(name, "") for name in self.secrets)
 
     def is_replaceable(self, task: str) -> bool:
-        """With parameter servers a worker holds no state: the others go on without it, and it can rejoin."""
-        return bool(self.servers) and role(task) == "worker"
+        """A worker that serves a chief holds no state: the others go on without it, and it can rejoin."""
+        return self.has_chief and role(task) == "worker"
 
     def address(self, task: str) -> tuple[str, int]:
         if self.local_ports:
@@ -144,4 +158,5 @@ class Launch:
         if role(task) != "worker" or not self.gpus:
             result["CUDA_VISIBLE_DEVICES"] = ""
         addresses = {peer: self.address(peer) for peer in self.group}
-        return result | self.strategy.variables(TaskContext(task, addresses, self.gpus, self.settings["env"]))
+        context = TaskContext(task, addresses, self.gpus, self.settings["env"], "workerIsChief" in self.settings)
+        return result | self.strategy.variables(context)

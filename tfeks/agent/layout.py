@@ -9,12 +9,14 @@ LAUNCHER = "/tfeks/pod"
 CONFIG = "/tfeks/config"
 CODE = "/tfeks/code"
 ORIGIN = "/tfeks/origin"
+MAIN = "tfeks/agent/__main__.py"  # in LAUNCHER
 ORIGIN_FILE = "origin.json"
 HYPERPARAMETERS_FILE = "hyperparameters.json"
 LAUNCH_FILE = "launch.json"
 
 STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submission to stop
 SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
+MPI_JOINED_FILE = "mpi.joined"  # there too: a rank has called MPI_Init under the run's mpirun
 FROM_SCRATCH = "TFEKS_FROM_SCRATCH"
 
 SECRETS = "/tfeks/secrets"  # in the watcher

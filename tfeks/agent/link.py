@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 Message = dict[str, Any]
@@ -51,6 +53,32 @@ def serve(port: int, *, loopback: bool) -> socket.socket:
     if not loopback and socket.has_dualstack_ipv6():
         return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=1024)
     return socket.create_server(("127.0.0.1" if loopback else "", port), backlog=1024)
+
+
+def accept(server: socket.socket, admit: Callable[[socket.socket], object]) -> None:
+    """From a thread, until `server` is closed."""
+
+    def loop() -> None:
+        while server.fileno() >= 0:
+            with suppress(OSError):
+                admit(server.accept()[0])
+
+    threading.Thread(target=loop, daemon=True).start()
+
+
+def queue_messages(
+    later: Callable[[Callable[[], None]], None], handle: Callable[[Link, Message], None], connection: socket.socket
+) -> Link:
+    """A link whose messages are handled by whichever thread does the work that `later` is given."""
+    result = Link(connection)
+    result.listen(lambda source, message: later(partial(handle, source, message)))
+    return result
+
+
+def serve_locally(path: Path) -> socket.socket:
+    """For this container's own processes."""
+    path.unlink(missing_ok=True)
+    return socket.create_server(str(path), family=socket.AF_UNIX, backlog=1024)
 
 
 def dial(address: tuple[str, int], own_name: str) -> Link:

@@ -129,22 +129,28 @@ def _stop_on_signals() -> None:
 
 def _ignore_signals() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # with SIG_IGN, one that is already on its way prints a traceback
 
 
 def _stop_when_orphaned() -> None:
-    """If `tfeks run` is killed, its launchers stop too. In a pod the parent is always 0."""
-    parent = os.getppid()
+    """If `tfeks run` is killed, its launchers stop too.
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+    It names itself, as the parent may be another process: `tfeks run` can die before a launcher is up, and `--python`
+    can be a wrapper. The parent is watched as well, since a dead process keeps its id until it is reaped.
+    """
+    owner, parent = os.environ.get("TFEKS_LOCAL_OWNER"), os.getppid()
+
+    def watch(pid: int) -> None:
+        with suppress(ProcessLookupError):
+            while os.getppid() == parent:
+                os.kill(pid, 0)
+                time.sleep(0.5)
         while True:  # again and again, as a sidecar idles after the first
             os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(0.5)
 
-    if parent:
-        threading.Thread(target=watch, daemon=True).start()
+    if owner:
+        threading.Thread(target=watch, args=(int(owner),), daemon=True).start()
 
 
 def _write_termination_message(message: str) -> None:

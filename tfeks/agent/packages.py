@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ from .output import say, tail_text
 from .state import Fatal, Record
 
 # The image's builds of these match its CUDA libraries, and another build may not.
-_FRAMEWORKS = ("tensorflow", "torch")
-_FRAMEWORK_PACKAGES = ("tensorflow", "tensorflow_cpu", "tensorflow_gpu", "tensorflow_macos", "tf_nightly", "torch")
+_FRAMEWORKS = ("tensorflow", "torch")  # and those of the run's strategy
+_OTHER_NAMES = ("tensorflow_cpu", "tensorflow_gpu", "tensorflow_macos", "tf_nightly")
 # Folder names, because importlib.metadata takes longer than the rest of a launcher's start.
 _DESCRIBE = """
 import glob, importlib.util, json, os, site, sys
@@ -37,10 +38,12 @@ _READS_THE_CODE = re.compile(
 _MOVING_URL = re.compile(r"^(?!-[if]|--(extra-)?index-url|--find-links)(?!.*(@[0-9a-f]{40}|sha256[=:])).*://")
 
 
-def describe(python: list[str], environment: dict[str, str] | None = None) -> dict[str, Any]:
-    """What an interpreter has installed."""
+def describe(
+    python: list[str], environment: dict[str, str] | None = None, modules: Iterable[str] = ()
+) -> dict[str, Any]:
+    """What an interpreter has installed, and which of `modules` it can import."""
     for _ in range(5):
-        done = subprocess.run([*python, "-c", _DESCRIBE, *_FRAMEWORKS], env=environment, capture_output=True)
+        done = subprocess.run([*python, "-c", _DESCRIBE, *modules], env=environment, capture_output=True)
         if done.returncode == 0:
             return dict(json.loads(done.stdout.splitlines()[-1]))
         if done.returncode > 0:  # otherwise someone killed it
@@ -63,7 +66,9 @@ class Packages:
         self._root = spec.scratch_dir / "packages"
         self._site = self._root / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
         wanted = bool(self._lines or spec.settings.get("setup"))  # `setup` may call pip too
-        self._image = describe([sys.executable, "-I"]) if wanted or spec.keras_upgrade else {"versions": {}}
+        self._frameworks = sorted({*_FRAMEWORKS, *(each.module for each in spec.strategy.frameworks)})
+        needed = wanted or spec.keras_upgrade
+        self._image = describe([sys.executable, "-I"], modules=self._frameworks) if needed else {"versions": {}}
         outdated = is_faulty_keras(spec, self._image["versions"].get("keras", ""))
         self._upgrade = [spec.keras_upgrade] if spec.keras_upgrade and outdated else []
         self.wanted = wanted or bool(self._upgrade)
@@ -107,7 +112,7 @@ class Packages:
                 raise
             self._install([])  # such a run is right with the image's Keras too, so a cluster needs no index for it
             record.warn(f"The run uses the image's Keras, because tfeks {fatal.reason}")
-        for name in _FRAMEWORKS:
+        for name in self._frameworks:
             if name in image["modules"] and (self._site / name / "__init__.py").exists():
                 fix = "Remove it, or change training.image"
                 raise Fatal(f"training.requirements would replace the image's {name}. {fix}")
@@ -122,7 +127,7 @@ class Packages:
         say(f"installing {what}")
         # With the image's framework as a requirement, pip keeps it and keeps its dependencies compatible.
         versions = self._image["versions"]
-        pins = [f"{name}=={versions[name]}" for name in _FRAMEWORK_PACKAGES if name in versions]
+        pins = [f"{name}=={versions[name]}" for name in (*self._frameworks, *_OTHER_NAMES) if name in versions]
         pip = [str(self._root / "bin/python"), "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
         pip += ["--progress-bar=off", "--no-compile", *([] if "--hash" in str(self._lines) else pins), *upgrade]
         constraints = self._root / "constraints.txt"

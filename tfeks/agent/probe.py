@@ -1,4 +1,7 @@
-"""Run as a script: says whether there is a CUDA driver, then exits 0 if a named framework sees a GPU."""
+"""Run as a script: says whether there is a CUDA driver, then exits 0 if a framework sees a GPU.
+
+Each argument is MODULE=EXPRESSION.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +15,7 @@ DRIVER_FOUND = "found the CUDA driver"
 _NICENESS = 10  # a tenth of a share: a script that trains on the CPU must not starve the check
 
 
-def sees_gpu(name: str) -> bool:
-    framework = importlib.import_module(name)
-    if name == "torch":
-        return bool(framework.cuda.is_available())
-    return bool(framework.config.list_physical_devices("GPU"))
-
-
-def main(frameworks: list[str]) -> int:
+def main(frameworks: dict[str, str]) -> int:
     try:
         ctypes.CDLL("libcuda.so.1")
         has_driver = True
@@ -30,7 +26,7 @@ def main(frameworks: list[str]) -> int:
         print("The container has no CUDA driver (libcuda.so.1), so the node gave it no GPU.", flush=True)
     installed = [name for name in frameworks if importlib.util.find_spec(name)]
     for name in installed:
-        if sees_gpu(name):
+        if eval(frameworks[name], {name: importlib.import_module(name)}):
             return 0
         print(f"{name} sees no GPU.", flush=True)
     # With some other framework, the driver is all that can be checked.
@@ -39,4 +35,4 @@ def main(frameworks: list[str]) -> int:
 
 if __name__ == "__main__":
     del sys.path[0]  # the launcher's modules must not shadow the framework's imports
-    os._exit(main(sys.argv[1:]))
+    os._exit(main(dict(each.split("=", 1) for each in sys.argv[1:])))

@@ -54,8 +54,7 @@ class Record:
         self._lock = spec.private_dir / "record.lock"
         self._counting = False
         self._reserve = spec.private_dir / "reserve"
-        self._gpu_percents: list[float] = []
-        self._gpu_memory = (0, 0)
+        self._gpu_samples: list[accounting.GpuSample] = []
 
     @contextmanager
     def _editing(self, *, after_result: bool = False) -> Iterator[dict[str, Any]]:
@@ -142,14 +141,13 @@ class Record:
 
     def note_gpus(self, percent: float, used_mib: int, total_mib: int) -> None:
         """It is written with the next tick."""
-        self._gpu_percents.append(percent)
-        self._gpu_memory = used_mib, total_mib
+        self._gpu_samples.append(accounting.GpuSample(percent, used_mib, total_mib))
 
     def _account(self, state: dict[str, Any], *, going_on: bool) -> None:
         accounting.tick(state, going_on=going_on)
-        percents, self._gpu_percents = self._gpu_percents, []
-        if percents:
-            accounting.add_gpu_samples(state, percents, *self._gpu_memory)
+        samples, self._gpu_samples = self._gpu_samples, []
+        if samples:
+            accounting.add_gpu_samples(state, samples)
 
     def lead_is_alive(self) -> bool:
         return accounting.is_ticking(read(self._spec.run_dir))

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import partial
 
 from ..strategies.base import role
-from . import children, connections, link, nvml
+from . import children, connections, layout, link, nvml
 from .activity import QuietWatch
-from .coordinator import Coordinator
+from .coordinator import SIGTERM_LAG_SECONDS, Coordinator
 from .gpu import GpuCheck
 from .group import Group
 from .kept_files import KeptFiles
@@ -44,7 +44,7 @@ class Supervisor:
         self._is_lead = spec.lead in spec.tasks
         # Other threads and the signal handlers only queue work, and this thread does it.
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._stopping = threading.Event()
+        self._stopping = False  # no Event: a second signal could interrupt the handler while that holds its lock
         self._tasks: dict[str, Task] = {}
         self._link: Link | None = None
         self._unlinked_since = time.monotonic()
@@ -65,7 +65,7 @@ class Supervisor:
         self._gpu_check.when_done(lambda: self._work.put(self._gpu_check.require))
         try:
             self._connect()
-            while not self._result and not self._stopping.is_set():
+            while not self._result and not self._stopping:
                 with suppress(queue.Empty):
                     self._work.get(timeout=0.25 if self._quiet_watches else 1)()
                 if time.monotonic() - self._sampled >= 0.9:
@@ -73,7 +73,7 @@ class Supervisor:
                     self._each_second()
                 children.reap_orphans()
                 self._report_quiet()
-                if not self._link and not self._stopping.is_set():
+                if not self._link and not self._stopping:
                     self._wait_for_coordinator()
             self._result = self._result or self._record.result()  # SIGTERM also follows a success
             if not self._result:
@@ -100,7 +100,7 @@ class Supervisor:
             raise Fatal(f"the launcher of {spec.lead} has not answered for {self._silent_seconds} s: it is frozen")
 
     def _on_stop_signal(self, *_: object) -> None:
-        self._stopping.set()
+        self._stopping = True
         self._work.put(lambda: None)
 
     def _connect(self) -> None:
@@ -118,27 +118,32 @@ class Supervisor:
         if spec.group != spec.tasks:
             group.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
         self._join(Link(ours))
-        coordinator = Coordinator(spec, self._record, group, self._lead_output, self._stopping)
+        coordinator = Coordinator(spec, self._record, group, self._lead_output, lambda: self._stopping)
         threading.Thread(target=coordinator.run, args=(self._on_error,), daemon=True).start()
 
     def _join(self, found: Link) -> None:
         self._link, self._silent_seconds = found, 0
         found.listen(lambda source, message: self._work.put(partial(self._handle, source, message)))
-        found.send("hello", submission=self._spec.submission, tasks=self._spec.tasks)
 
     def _wait_for_coordinator(self) -> None:
         spec = self._spec
         self._result = self._record.result()
-        late = time.monotonic() - self._unlinked_since >= spec.start_timeout
+        waited = time.monotonic() - self._unlinked_since
+        if waited >= SIGTERM_LAG_SECONDS:
+            self._kill_tasks()
+        late = waited >= spec.start_timeout
         if not self._result and late and not self._record.lead_is_alive():  # a live lead decides who is missing
             peer = f"{spec.lead} (pod {spec.id}-0)"
             raise Fatal(f"{peer} did not start within timeouts.start ({spec.start_timeout} s)")
 
     def _handle(self, source: Link, message: Message) -> None:
         kind, self._silent_seconds = message["type"], 0
-        if self._stopping.is_set() or kind == "ping":
+        if self._stopping or kind == "ping":
             return
-        if kind == "start":
+        if kind == "welcome":  # a connection alone proves nothing: the port of a dying lead can still take one
+            self._kill_tasks()  # those that an earlier coordinator started
+            source.send("hello", submission=self._spec.submission, tasks=self._spec.tasks)
+        elif kind == "start":
             self._start(message["task"], message["attempt"], source)
         elif kind == "closed":
             self._on_closed()
@@ -159,7 +164,7 @@ class Supervisor:
 
     def _start(self, name: str, attempt: int, source: Link) -> None:
         def report(ended: Exit, age: float) -> None:
-            if not self._stopping.is_set():
+            if not self._stopping:
                 source.send("exit", exit=ended, age=age)
 
         if name in self._tasks:
@@ -172,13 +177,15 @@ class Supervisor:
         # A short connection is gone by now, but one to a task's own port is still listed.
         by_script = "torchrun" not in str(self._spec.settings["commands"])
         used_ports = by_script and bool(connections.on_ports(self._ports) - self._old_connections)
+        if self._spec.strategy.under_mpirun:  # those ports are then the launchers' own
+            used_ports = (self._spec.scratch_dir / layout.MPI_JOINED_FILE).exists()
         for name, task in self._tasks.items():
             source.send("connections", task=name, held=connections.held_by(task.pids()), used_ports=used_ports)
 
     def _watch_for_quiet(self) -> None:
         spec, folders = self._spec, [self._spec.run_dir, *filter(None, [self._workspace.directory])]
         for name, task in self._tasks.items():
-            if role(name) == "worker" and task.running:
+            if role(name) != "ps" and task.running:
                 may_be_server = spec.is_replaceable(name) and spec.success_policy != "AllWorkers"
                 self._quiet_watches[name] = QuietWatch(task, folders, may_be_server=may_be_server)
 
@@ -200,9 +207,10 @@ class Supervisor:
             return
         if self._is_lead:
             raise RuntimeError("the coordinator ended without a result")
-        if self._spec.container == "worker":  # a sidecar also loses it in an orderly shutdown
+        if self._spec.container == "worker":  # its tasks live on for now, as their own SIGTERM may be on its way
             say("lost pod 0; waiting for its replacement")
-        self._kill_tasks()
+        else:  # a sidecar also loses it in an orderly shutdown
+            self._kill_tasks()
         self._connect()
 
     def _lead_output(self) -> tuple[float, str]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..strategies.base import role
 from . import layout
 from .children import Child
-from .launch import Launch
+from .launch import Launch, own_command
 from .masking import Redactor
 from .output import Output
 from .state import Fatal
@@ -64,6 +64,8 @@ class Task:
         command, environment = _command_and_environment(spec, name, place)
         own = {key: value for key, value in environment.items() if os.environ.get(key) != value}
         (spec.scratch_dir / f"{name}{layout.SHELL_FILE}").write_text(json.dumps([str(place.directory or ""), own]))
+        if spec.strategy.under_mpirun:
+            command = own_command("mpi-host", *command)
         try:
             self._child = Child(command, environment | {"TFEKS_FATAL_FILE": str(self._fatal_file)}, place.directory)
         except OSError as error:

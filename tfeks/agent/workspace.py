@@ -54,8 +54,7 @@ def _environment(spec: Launch) -> dict[str, str]:
     environment = {**os.environ, **expand(spec.settings["env"], spec.run_variables)}
     environment.setdefault("PYTHONUNBUFFERED", "1")  # buffered output would look like a stall
     # Libraries count the node's cores, and that many threads spend a container's CPU limit on waiting for each other.
-    processes = spec.gpus if "torchrun" in str(spec.settings["commands"]) else 1
-    threads = environment.get("OMP_NUM_THREADS") or str(max(spec.cores // max(processes, 1), 1))
+    threads = environment.get("OMP_NUM_THREADS") or str(max(spec.cores // spec.processes, 1))
     for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):  # MKL and OpenBLAS follow the first
         environment.setdefault(name, threads.partition(",")[0])
     # The pods' user has no passwd entry and the image is read-only, but libraries expect a name and a home.

@@ -24,6 +24,19 @@ class Submission(NamedTuple):
     worst_case_usd: float | None  # of all the runs
 
 
+class Serving(NamedTuple):
+    """The fields are those of `serving` in `tfeks status --json`."""
+
+    run: str
+    ready: int  # replicas that answer with that run's model
+    replicas: int  # that the autoscaler wants
+    min_replicas: int
+    max_replicas: int
+    cpu_percent: int | None  # the mean use, against the request
+    earlier_runs: list[str]  # that still answer, during a rollover
+    notes: list[str]  # why a replica is not ready, or the autoscaler cannot work
+
+
 class Volume(Protocol):
     """The files that runs see below /data. Paths are relative to it."""
 
@@ -53,6 +66,9 @@ class Backend(Protocol):
     def retry(self, run: str, *, from_scratch: bool) -> None: ...
     def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int: ...
     def tensorboard(self, port: int | None) -> AbstractContextManager[str]: ...
+    def serve(self, port: int | None) -> AbstractContextManager[str]: ...
+    def serving(self) -> Serving | None: ...
+    def served_runs(self) -> set[str]: ...
 
     def volume(self, *, fail_fast: bool = False) -> Volume:
         """With `fail_fast`, its methods raise rather than wait for a node or for storage."""

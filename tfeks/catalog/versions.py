@@ -6,6 +6,7 @@ from dataclasses import dataclass
 TENSORFLOW_IMAGE = "tensorflow/tensorflow:2.17.0-gpu"
 PYTORCH_IMAGE = "pytorch/pytorch:2.8.0-cuda12.6-cudnn9-runtime"
 TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.17.0"
+SERVING_IMAGE = "tensorflow/serving:2.20.0"
 TRANSFER_IMAGE = "python:3.12-slim"
 KUEUE = "0.17.0"  # of the chart and the image; tests/go/kueue/go.mod has the same
 KUEUE_CHART = "oci://registry.k8s.io/kueue/charts/kueue"
@@ -13,8 +14,9 @@ KUEUE_IMAGE = "registry.k8s.io/kueue/kueue"
 DEVICE_PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
 
 # EKS supplies their versions.
-S3_DRIVER = "aws-mountpoint-s3-csi-driver"
-ADDONS = ("vpc-cni", "kube-proxy", "coredns", "eks-pod-identity-agent", "aws-efs-csi-driver", S3_DRIVER)
+S3_DRIVER = "aws-mountpoint-s3-csi-driver"  # only with datasets
+METRICS_SERVER = "metrics-server"  # only with a served model
+ADDONS = ("vpc-cni", "kube-proxy", "coredns", "eks-pod-identity-agent", "aws-efs-csi-driver", S3_DRIVER, METRICS_SERVER)
 
 # Before this release, Keras 3 does not reduce gradients under MultiWorkerMirroredStrategy: each worker trains alone.
 FIRST_SOUND_KERAS = "3.5.0"

@@ -1,5 +1,6 @@
 """Finds the subcommand and turns errors into one line and an exit status."""
 
+import keyword
 import os
 import signal
 import sys
@@ -14,9 +15,9 @@ from .common import say
 
 # Each is the function `command` of the module with its name.
 COMMANDS = (
-    *("init", "validate", "render", "run", "cost", "doctor"),
+    *("init", "validate", "render", "run", "cost", "doctor", "import"),
     *("submit", "status", "logs", "wait", "stop", "retry", "shell", "diff"),
-    *("upload", "fetch", "ls", "rm", "tensorboard", "comment"),
+    *("upload", "fetch", "ls", "rm", "tensorboard", "serve", "comment"),
 )
 
 
@@ -37,7 +38,8 @@ def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in names:
-        app.command(name)(import_module(f"{__package__}.{name}").command)
+        module = f"{name}_" if keyword.iskeyword(name) else name
+        app.command(name)(import_module(f"{__package__}.{module}").command)
     return app
 
 

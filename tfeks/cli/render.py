@@ -1,11 +1,5 @@
 """`tfeks render`."""
 
-import re
-import sys
-from typing import Any
-
-import yaml
-
 from ..manifests import build
 from ..manifests.namespace import SECRET
 from .common import (
@@ -20,24 +14,7 @@ from .common import (
     run_keys,
     say,
 )
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = None
-        if re.search("[\x85\u2028\u2029]", data):  # line breaks to YAML, unless escaped
-            style = '"'
-        elif "\n" in data:
-            style = "|"
-        elif re.fullmatch(r"[yYnN]|[-+]?[.0-9][-+\w.]*", data):  # kubectl reads 1e-3 and y as other types
-            style = '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
+from .yaml_text import dump
 
 
 def command(
@@ -55,4 +32,4 @@ def command(
     if as_json:
         print_json({"apiVersion": "v1", "kind": "List", "items": objects})
     else:
-        yaml.dump_all(objects, sys.stdout, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=2**20)
+        print(*(f"---\n{dump(each)}" for each in objects), sep="", end="")

@@ -10,6 +10,7 @@ import typer
 from rich.cells import cell_len
 
 from ..agent.volume.wire import Message
+from ..backends.base import Serving
 from ..backends.status import CUT_SHORT, Ranking, RunStatus
 from ..config.values import format_duration
 from ..text import line, plain, sentence
@@ -141,6 +142,14 @@ def details(run: RunStatus) -> Iterator[str]:
     ]
     yield from (f"{label + ':':<17}{value}" for label, value in rows if value)
     yield from last_output(run)
+
+
+def serving(found: Serving) -> Iterator[str]:
+    use = "" if found.cpu_percent is None else f", at {found.cpu_percent}% of their CPU request"
+    replicas = f"{found.ready} of {found.replicas} replicas ready{use}"
+    yield f"Serving {line(found.run)}: {replicas}. It scales from {found.min_replicas} to {found.max_replicas}."
+    yield from (f"  Replicas of {line(run)} still answer." for run in found.earlier_runs)
+    yield from (f"  Waiting: {sentence(note)}" for note in found.notes)
 
 
 def last_output(run: RunStatus) -> Iterator[str]:

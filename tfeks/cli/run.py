@@ -57,7 +57,7 @@ def _dataset(cwd: Path, option: str) -> tuple[str, Path]:
 
 
 def _progress(event: Progress) -> None:
-    say(event.message, "cyan")
+    say(f"warning: {event.message}" if event.warning else event.message, "yellow" if event.warning else "cyan")
 
 
 def _output(lines: bytes) -> None:

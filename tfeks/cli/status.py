@@ -22,17 +22,21 @@ def command(
     cwd: CwdOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the runs: their state, owner, cost so far and latest metrics, and why they wait or have stopped."""
+    """Show the runs: state, owner, cost so far, latest metrics, why they wait or have stopped, and which is served."""
     with open_client(cwd, stack, local, data) as client:
         found, ranking, volume_error = client.status(run, metric=metric, ascending=ascending)
+        serving = client.serving()
     if volume_error:
         say(f"warning: metrics and earlier runs are missing, because {volume_error}", "yellow")
     if as_json:
         ranked = ranking._asdict() if ranking else None
-        print_json({"runs": [vars(each) for each in found], "ranking": ranked, "volume_error": volume_error})
+        runs, served = [vars(each) for each in found], serving._asdict() if serving else None
+        print_json({"runs": runs, "ranking": ranked, "volume_error": volume_error, "serving": served})
     elif run is not None:
         report.show(report.details(found[0]))
     elif found:
         report.show(report.table(found, ranking))
     elif not volume_error:
         print(f"No runs yet. Start one with `{'tfeks run' if local else 'pulumi up'}`.")
+    if serving and not as_json and (run is None or found[0].id in (serving.run, *serving.earlier_runs)):
+        report.show(["", *report.serving(serving)])

@@ -4,6 +4,7 @@ from .loading import from_pulumi, load, parse
 from .models import Config, RunSpec
 from .platform import PlatformInfo, PlatformSpec
 from .problems import ConfigError, Problem
+from .serving import ServingSpec
 
 __all__ = [
     "Config",
@@ -12,6 +13,7 @@ __all__ = [
     "PlatformSpec",
     "Problem",
     "RunSpec",
+    "ServingSpec",
     "from_pulumi",
     "load",
     "parse",

@@ -144,3 +144,10 @@ OidcProvider = Annotated[
         "arn:aws:iam::ACCOUNT:oidc-provider/token.actions.githubusercontent.com",
     ),
 ]
+
+
+class Ingress(Section):
+    host: ObjectName = Field(description="The host name to serve.")
+    class_name: ObjectName | None = key(None, "The IngressClass of your ingress controller.")
+    tls_secret: ObjectName | None = key(None, "Name of the Secret with the certificate.")
+    annotations: dict[LabelKey, Text] = key({}, "For the controller, such as its authentication.")

@@ -6,6 +6,7 @@ repeated key silently, and has no limit on what aliases expand to.
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,23 @@ _Keys = tuple[str, ...]
 
 def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]:
     """The file's document, and a warning for each unquoted value that does not arrive as it was written."""
+    return parse(path.name, _content(path), project_file=project_file)
+
+
+def read_manifests(path: Path) -> list[Any]:
+    """The documents of a file for kubectl, whose parser is Go's too."""
+    content = _content(path)
+    with _worded(path.name, content):
+        return [document for _, document in _ManifestReader(path.name, content, False).documents()]
+
+
+def parse(name: str, content: bytes, *, project_file: bool = False) -> tuple[Any, list[Problem]]:
+    reader = _Reader(name, content, project_file)
+    with _worded(name, content):
+        return reader.document(), reader.warnings
+
+
+def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(limits.FILE_BYTES + 1)
@@ -44,13 +62,13 @@ def read(path: Path, *, project_file: bool = False) -> tuple[Any, list[Problem]]
         raise refuse(path.name, f"cannot be read: {error.strerror}.") from None
     if len(content) > limits.FILE_BYTES:
         raise refuse(path.name, f"is larger than {limits.FILE_BYTES >> 10} KiB. Move data into `source`.")
-    return parse(path.name, content, project_file=project_file)
+    return content
 
 
-def parse(name: str, content: bytes, *, project_file: bool = False) -> tuple[Any, list[Problem]]:
-    reader = _Reader(name, content, project_file)
+@contextmanager
+def _worded(name: str, content: bytes) -> Iterator[None]:
     try:
-        return reader.document(), reader.warnings
+        yield
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         if "nesting depth" in str(error.problem):  # libyaml may reach its own depth limit before ours
@@ -71,15 +89,22 @@ class _Reader:
         self._values = self._bytes = 0
         self.warnings: list[Problem] = []
 
-    def document(self) -> Any:
-        document = None
+    def documents(self) -> Iterator[tuple[Any, Any]]:
+        """Those that are not empty, each after its first event."""
         for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
-                value = self._node(event, ())
-                if document is not None and value is not None:
-                    raise self._refuse(event, "starts a second document, which Pulumi ignores. Remove `---`.")
-                document = document if value is None else value
-        return document
+            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, ())) is not None:
+                yield event, value
+
+    def document(self) -> Any:
+        first = None
+        for event, value in self.documents():
+            if first is not None:
+                raise self._refuse(event, "starts a second document, which Pulumi ignores. Remove `---`.")
+            first = value
+        return first
+
+    def _may_be_secret(self, keys: _Keys) -> bool:
+        return "secretEnv" in keys[:-1]
 
     def _refuse(self, event: Any, message: str) -> ConfigError:
         return refuse(f"{self._name}, line {event.start_mark.line + 1}", message)
@@ -98,7 +123,7 @@ class _Reader:
         try:
             return self._value(event, keys)
         except ConfigError:
-            if "secretEnv" not in keys[:-1]:
+            if not self._may_be_secret(keys):
                 raise
             raise self._refuse(event, "has a secret that YAML does not read as text. Put it in quotes.") from None
 
@@ -159,6 +184,18 @@ class _Reader:
             message = f"Pulumi reads {written} as {values.text(value)}. Put it in quotes to keep it."
             self.warnings.append(Problem(_key_path(keys) or self._name, message))
         return value
+
+
+class _ManifestReader(_Reader):
+    def _may_be_secret(self, keys: _Keys) -> bool:
+        """These are also the places where Kubernetes takes only text."""
+        holders = ("command", "args", "labels", "annotations", "data", "stringData")
+        return len(keys) > 1 and (keys[-1] == "value" or keys[-2] in holders)
+
+    def _scalar(self, event: Any, keys: _Keys) -> Any:
+        if self._may_be_secret(keys) and event.value not in ("~", "null"):
+            return event.value  # an unquoted 1e-3 or 010 stays as it was written
+        return super()._scalar(event, keys)
 
 
 def _key_path(keys: _Keys) -> str:

@@ -16,6 +16,7 @@ from . import requirements, source, tree
 from .checks import fit
 from .checks import platform as platform_checks
 from .checks import run as run_checks
+from .checks import serving as serving_checks
 from .fields import Region, Section
 from .models import Config, RunSpec, Settings
 from .platform import PlatformInfo
@@ -54,9 +55,10 @@ def load(
         raise ConfigError(*found.problems, *(p for p in error.problems if p.path not in unseen)) from None
     if found.problems:
         raise ConfigError(*found.problems)
+    fix = "Set it with `pulumi config set --secret --path`."
     exposed = [
-        Problem(f"training.secretEnv.{name}", "is in plain text. Set it with `pulumi config set --secret --path`.")
-        for name in config.training.secret_env
+        Problem(f"training.secretEnv.{name}", f"{'is in plain text' if value else 'has no value'}. {fix}")
+        for name, value in config.training.secret_env.items()
         if name not in found.encrypted
     ]
     warnings = (*notes, *config.warnings, *exposed)
@@ -102,7 +104,15 @@ def stored_run(keys: dict[str, Any], settings: dict[str, Any], archive: bytes, p
     """A run as run.json describes it, checked for the platform as that is now."""
     code = source.Code(settings["code"], settings["code"], frozenset(), archive) if settings["code"] else None
     needed = tuple(settings["requirements"]), tuple(settings.get("constraints", ()))
-    return _checked_run({"training": keys}, lambda training, _: RunSpec(training, platform, code, *needed))
+    raw = {"training": keys | {"source": "source.tar.gz" if code else False}}  # unset would mean the bundled example
+    return _checked_run(raw, lambda training, _: RunSpec(training, platform, code, *needed))
+
+
+def run_refusals(keys: dict[str, Any]) -> list[Problem]:
+    """Of a run whose code is in its image, on any platform."""
+    settings, problems = _settings({"training": keys})
+    run = RunSpec(settings.training, settings.platform_info("tfeks/dev"))
+    return [*problems, *run_checks.checks.problems(run, [problem.path for problem in problems])]
 
 
 def _checked_run(raw: dict[str, Any], make: Callable[[Training, list[Problem]], RunSpec]) -> RunSpec:
@@ -195,7 +205,7 @@ def parse(
 
     run = _run(settings.training, settings.platform_info(stack), root, problems)
     config = Config(root, settings.platform(checked_region), run)
-    problems += platform_checks.checks.problems(config, broken)
+    problems += [*platform_checks.checks.problems(config, broken), *serving_checks.checks.problems(config, broken)]
     problems += [*run_checks.checks.problems(run, broken), *fit.checks.problems(run, broken)]
     if problems:
         raise ConfigError(*problems)
@@ -212,7 +222,8 @@ def _run(training: Training, platform: PlatformInfo, root: Path, problems: list[
             problems += error.problems
         try:
             folder = root / os.path.expanduser(training.source or ".")
-            needed = requirements.resolve(training.requirements, root, folder, code)
+            for_example = training.rules.example_requirements if training.source is None else ()
+            needed = requirements.resolve(training.requirements or for_example, root, folder, code)
         except ConfigError as error:
             problems += error.problems
     return RunSpec(training, platform, code, *needed)

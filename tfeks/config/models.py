@@ -10,6 +10,7 @@ from .placement import Placement, place
 from .platform import Ci, Cluster, GpuNodes, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
 from .problems import Problem
 from .run import Training
+from .serving import ServingSpec
 from .source import Code
 
 
@@ -21,10 +22,11 @@ class Settings(Section):
     training: Training = key({}, "")
     queue: Queue = key({}, "")
     tensorboard: Tensorboard = key({}, "")
+    serving: ServingSpec = key({}, "")
     ci: Ci = key({}, "")
 
     def platform(self, region: str | None) -> PlatformSpec:
-        return PlatformSpec(region, self.cluster, self.storage, self.tensorboard, self.ci, self.queue)
+        return PlatformSpec(region, self.cluster, self.storage, self.tensorboard, self.ci, self.queue, self.serving)
 
     def platform_info(self, stack: str) -> PlatformInfo:
         cluster, storage, training, queue = self.cluster, self.storage, self.training, self.queue
@@ -99,6 +101,10 @@ class Config:
     @property
     def tensorboard(self) -> Tensorboard:
         return self.platform.tensorboard
+
+    @property
+    def serving(self) -> ServingSpec:
+        return self.platform.serving
 
     @property
     def ci(self) -> Ci:

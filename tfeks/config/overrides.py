@@ -22,6 +22,10 @@ class Overrides(NamedTuple):
                 given = layer.get("hyperparameters") or ()
                 sweep = {name: values for name, values in training["sweep"].items() if name not in given}
                 training = training | {"sweep": sweep}
+            # A run file only names a secret, which must not erase the stack's value.
+            held = training.get("secretEnv") if isinstance(training, dict) else None
+            if isinstance(held, dict) and isinstance(named := layer.get("secretEnv"), dict):
+                layer = {**layer, "secretEnv": named | held}
             training = _merged(training, layer)
         return training
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from ..catalog.instances import Instance, instances
 from . import limits
-from .platform import DEFAULT_POOL, PlatformInfo
+from .platform import DEFAULT_POOL, PlatformInfo, SystemNodes
 from .run import Training
+from .serving import ServingSpec
 
 # A node bills while it boots and drains, and for the 10 idle minutes that cluster-autoscaler waits.
 IDLE_SECONDS = 15 * 60
@@ -14,6 +15,7 @@ IDLE_SECONDS = 15 * 60
 STARTUP_SECONDS = 10 * 60
 # Kept free on the system nodes for CoreDNS, the autoscaler, the storage drivers and TensorBoard.
 _ADDON_MILLICORES, _ADDON_MIB = 700, 2048
+_METRICS_MILLICORES, _METRICS_MIB, _ADDON_PODS = 200, 400, 10
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,19 @@ def pods_per_node(training: Training, instance: Instance, millicores: int = 0, m
     if training.worker.gpus:
         bounds.append(instance.gpus // training.worker.gpus)
     return max(min(bounds), 0)
+
+
+def room_for_servers(serving: ServingSpec, nodes: SystemNodes) -> tuple[int, int] | None:
+    """How many replicas fit the system node that has the add-ons and metrics-server, and how many each other one."""
+    shape, asked = instances().get(nodes.instance_type), serving.resources.requests
+    if shape is None:
+        return None
+
+    def room(millicores: int, mib: int, pods: int) -> int:
+        cpu, memory = (shape.free_millicores - millicores) // asked.cpu, (shape.free_mib - mib) * 2**20 // asked.memory
+        return max(min(cpu, memory, shape.free_pods - pods), 0)
+
+    return room(_ADDON_MILLICORES + _METRICS_MILLICORES, _ADDON_MIB + _METRICS_MIB, _ADDON_PODS), room(0, 0, 0)
 
 
 def pods_in_quota(training: Training, platform: PlatformInfo) -> dict[str, int]:

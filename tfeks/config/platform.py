@@ -1,6 +1,6 @@
 """The platform: what lives for months. docs/configuration.md is generated from these models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from ..catalog import versions
 from . import fields as f
 from . import values
-from .fields import Section, between, key, one_of
+from .fields import Ingress, Section, between, key, one_of
+from .serving import ServingSpec
 
 DEFAULT_POOL = "gpu"
 _DISK_GIB = 100
@@ -131,13 +132,6 @@ class Queue(Section):
     quota: Quota = key({}, "")
 
 
-class Ingress(Section):
-    host: f.ObjectName = Field(description="The host name to serve.")
-    class_name: f.ObjectName | None = key(None, "The IngressClass of your ingress controller.")
-    tls_secret: f.ObjectName | None = key(None, "Name of the Secret with the certificate.")
-    annotations: dict[f.LabelKey, f.Text] = key({}, "For the controller, such as its authentication.")
-
-
 class Tensorboard(Section):
     enabled: f.Flag = key(False, "Run TensorBoard over all runs, on the CPU nodes.")
     image: f.Image | None = key(
@@ -159,6 +153,7 @@ class PlatformSpec:
     tensorboard: Tensorboard
     ci: Ci
     queue: Queue
+    serving: ServingSpec = field(default_factory=ServingSpec)
 
 
 class HelperPods(Section):

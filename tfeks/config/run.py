@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from ..strategies import STRATEGIES, Strategy
-from . import commands, limits, values
+from . import commands, limits, pod_template, values
 from . import fields as f
 from .fields import Section, between, key, one_of
 
@@ -31,8 +31,8 @@ def _flag_style(value: object) -> bool | str:
 
 
 class WorkerRequests(Section):
-    cpu: f.Millicores = key(2, "CPU that a worker reserves. In pod 0 the chief shares it.")
-    memory: f.Bytes = key("8Gi", "Memory that a worker reserves. In pod 0 the chief shares it.")
+    cpu: f.Millicores = key(2, "CPU that a worker reserves. In pod 0 the chief and the evaluator share it.")
+    memory: f.Bytes = key("8Gi", "Memory that a worker reserves. Likewise.")
 
 
 class WorkerLimits(Section):
@@ -73,6 +73,17 @@ class ParameterServer(Section):
     command: f.Command | None = key(None, "Overrides `training.command` for parameter servers.")
 
 
+class Chief(Section):
+    replicas: Annotated[int, between(0, 1)] | None = key(
+        None, "0 or 1. Unset: 1 under `parameter-server`. Under `all-reduce`, 1 makes worker 0 the chief."
+    )
+
+
+class Evaluator(Section):
+    replicas: Annotated[int, between(0, 1)] = key(0, "1: TensorFlow's `evaluator` task runs in pod 0, without a GPU.")
+    command: f.Command | None = key(None, "Overrides `training.command` for the evaluator.")
+
+
 class Toleration(Section):
     key: f.LabelKey | None = None
     operator: Annotated[str, one_of("Equal", "Exists")] = "Equal"
@@ -100,8 +111,7 @@ class Training(Section):
     given_image: f.Image | None = Field(
         default=None,
         alias="image",
-        description=f"Needs `python3` 3.9 or later. Unset: `{STRATEGIES['keras'].default_image}`, "
-        f"or `{STRATEGIES['pytorch'].default_image}` under `pytorch`.",
+        description="Needs `python3` 3.9 or later. Unset: [the strategy's](training-script.md#images).",
     )
     source: Annotated[str | Literal[False] | None, BeforeValidator(_path_or_false)] = key(
         None, "Folder with the code. Unset: the bundled example. `false`: the code is in the image."
@@ -120,6 +130,11 @@ class Training(Section):
     secret_env: dict[f.EnvName, f.Secret] = key({}, "Environment variables from Pulumi secrets.")
     worker: Worker = key({}, "")
     parameter_server: ParameterServer = key({}, "")
+    chief: Chief = key({}, "")
+    evaluator: Evaluator = key({}, "")
+    pod_template: dict[f.Text, Any] = key(
+        {}, "Volumes, labels, affinity and more: see [Pod templates](pod-template.md)."
+    )
     pool: f.Label = key("gpu", "The node pool: `gpu`, which is `cluster.gpuNodes`, or one of `cluster.pools`.")
     node_selector: dict[f.LabelKey, f.LabelValue] = key({}, "Existing cluster: labels that nodes must have.")
     tolerations: tuple[Toleration, ...] = key([], "More Kubernetes tolerations.")
@@ -156,14 +171,17 @@ class Training(Section):
 
         if not isinstance(data, dict) or str(data.get("shell")).strip().lower() not in values.TRUE:
             return data
-        return wrapped(data) | {key: wrapped(data[key]) for key in ("worker", "parameterServer") if key in data}
+        roles = ("worker", "parameterServer", "evaluator")
+        return wrapped(data) | {key: wrapped(data[key]) for key in roles if key in data}
 
     @property
     def role_commands(self) -> dict[str, tuple[str, ...]]:
         """Without the hyperparameter flags."""
         own = {"worker": self.worker.command}
         if self.servers:
-            own |= {"chief": None, "ps": self.parameter_server.command}
+            own |= ({"chief": None} if self.has_chief else {}) | {"ps": self.parameter_server.command}
+        if self.evaluator.replicas:
+            own["evaluator"] = self.evaluator.command
         return {role: command or self.command for role, command in own.items()}
 
     @property
@@ -179,8 +197,17 @@ class Training(Section):
         return self.parameter_server.replicas if self.rules.has_servers else 0
 
     @property
+    def has_chief(self) -> bool:
+        return self.rules.has_servers if self.chief.replicas is None else bool(self.chief.replicas)
+
+    @property
     def tasks(self) -> list[str]:
-        return self.rules.tasks(self.worker.replicas, self.servers)
+        return self.rules.tasks(self.worker.replicas, self.servers, self.role_commands)
+
+    @property
+    def template(self) -> dict[str, Any]:
+        """`podTemplate`, with its values as Kubernetes wants them."""
+        return pod_template.check(self.pod_template).template
 
     @property
     def plain_tolerations(self) -> list[dict[str, Any]]:

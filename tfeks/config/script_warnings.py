@@ -39,14 +39,16 @@ def _respelt_numbers(raw: dict[str, Any]) -> Iterator[Problem]:
 def _not_distributed(run: RunSpec) -> Iterator[Problem]:
     training = run.training
     sign = training.rules.distributed_pattern
-    if training.servers and training.success_policy == "AllWorkers":
+    if "chief" in training.role_commands and training.success_policy == "AllWorkers":
         yield Problem("training.successPolicy", "AllWorkers, but workers that serve a chief never exit. Use Lead.")
-    if not sign or not run.code or len(training.tasks) == 1:
+    if not sign or not run.code or len(training.tasks) - training.evaluator.replicas == 1:
         return
     text = run.code.python_text
-    if re.search(r"\b(keras|tensorflow|torch)\b", text) and not re.search(sign, text):
+    if re.search(r"\b(keras|tensorflow|torch|jax|mpi4py)\b", text) and not re.search(sign, text):
         fix = "Use `strategy: independent` with one worker, or distribute the script."
-        if "keras" in text and ".fit(" in text:
+        if "mpi4py" in text or "horovod" in text:
+            fix = "Use `strategy: mpi`."
+        elif "keras" in text and ".fit(" in text:
             fix = "Use `strategy: keras`."
         elif "torch.distributed" in text:
             fix = "Use `strategy: pytorch`."

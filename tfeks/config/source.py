@@ -26,12 +26,11 @@ _ALWAYS_IGNORED = GitIgnoreSpec.from_lines(
         *("__pycache__/", ".DS_Store", *_IGNORE_FILES),  # these would change the run id, but not the result
     ]
 )
-# Run ids hash these in place of a bundled example's files, so that editing a comment does not change an id. Change an
-# entry only when the example would train something else. The first two are the hashes of the first release's files.
+# Run ids hash these in place of a bundled example's files, so that editing a comment does not change an id. Change or
+# add an entry only when the example would train something else. These two are the hashes of the first release's files.
 _EXAMPLE_VERSIONS = {
     "digits": "c9f9d22241510046245d9ff13ca022f784db27007ebbbedeb163f542b4da062a",
     "pytorch": "cc6a6bb2fe0ea68a23da9fc2b0ee6d160bf6ee8ce9bed64ad4393429f60db4f1",
-    "keras": "keras-example-1",
 }
 _Rules = list[tuple[Path, GitIgnoreSpec]]  # by ignore file
 
@@ -59,7 +58,7 @@ def example(name: str) -> Path:
 
 
 def pack_example(name: str) -> Code:
-    return replace(pack(example(name), None), digest=_EXAMPLE_VERSIONS[name])
+    return replace(pack(example(name), None), digest=_EXAMPLE_VERSIONS.get(name, f"{name}-example-1"))
 
 
 def pack(folder: Path, project: Path | None) -> Code:

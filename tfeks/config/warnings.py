@@ -81,12 +81,7 @@ def _training(run: RunSpec) -> Iterator[Problem]:
             f"{training.image} is not known to see a GPU: only the -gpu tags can, and from 2.18 on they ship "
             f"the wrong cuDNN. Use {versions.TENSORFLOW_IMAGE}.",
         )
-    if (
-        "torch" in training.rules.frameworks
-        and training.rules.runs_together
-        and gpus > 1
-        and not re.search(r"torchrun|torch\.distributed", str(command))
-    ):
+    if training.strategy == "pytorch" and gpus > 1 and not re.search(r"torchrun|torch\.distributed", str(command)):
         yield Problem("training.command", f"starts one process for {gpus} GPUs. Use [torchrun, train.py].")
     if (
         training.budget_usd and training.wait and training.trials > 4 and not run.platform.queue

@@ -140,6 +140,7 @@ def preview_access() -> list[Manifest]:
         rule("", "namespaces serviceaccounts services resourcequotas limitranges", "get"),
         rule("", "persistentvolumes persistentvolumeclaims", "get"),
         rule("apps", "daemonsets deployments", "get"),
+        rule("autoscaling", "horizontalpodautoscalers", "get"),
         rule("batch", "jobs", "get list"),
         rule("networking.k8s.io", "ingresses networkpolicies", "get"),
     ]

@@ -9,6 +9,7 @@ from .common import Manifest
 from .identity import Run, runs
 from .namespace import namespace_objects
 from .queue import queue_objects
+from .serving import serving_objects
 from .tensorboard import tensorboard_objects
 from .watcher import watcher_objects
 
@@ -40,13 +41,14 @@ class Workload:
     team: list[Manifest]
     submitted_runs: Manifest
     watcher: list[Manifest]
+    serving: list[Manifest]
 
     @property
     def objects(self) -> list[Manifest]:
         """In an order in which they can be applied."""
         per_run = [item for run in self.runs for item in (*run.supporting, run.job)]
         platform = [*self.namespace, *self.claims, *self.queue, *self.team, self.submitted_runs, *self.watcher]
-        return [*platform, *self.files, *self.generation, *per_run, *self.tensorboard]
+        return [*platform, *self.files, *self.generation, *per_run, *self.tensorboard, *self.serving]
 
 
 def run_objects(spec: RunSpec, only: Run | None = None) -> tuple[list[Manifest], list[RunObjects]]:
@@ -77,4 +79,5 @@ def build(config: Config) -> Workload:
         each,
         *added,
         watcher_objects(config.run.platform),
+        serving_objects(config),
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..agent.layout import ENDED_ANNOTATION
+from ..config.fields import Ingress
 
 Manifest = dict[str, Any]
 
@@ -45,6 +46,24 @@ def manifest(
 def annotated(item: Manifest, annotations: Mapping[str, str]) -> Manifest:
     merged = {**item["metadata"].get("annotations", {}), **annotations}
     return item | {"metadata": item["metadata"] | {"annotations": merged}}
+
+
+def selector(name: str) -> dict[str, str]:
+    """The labels of a Deployment's pods."""
+    return {**MANAGED_BY, COMPONENT_LABEL: name}
+
+
+def ingress(name: str, namespace: str, port: int, keys: Ingress) -> Manifest:
+    """For the Service of that name."""
+    backend = {"service": {"name": name, "port": {"number": port}}}
+    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
+    spec: Manifest = {"rules": [{"host": keys.host, "http": {"paths": paths}}]}
+    if keys.class_name:
+        spec["ingressClassName"] = keys.class_name
+    if keys.tls_secret:
+        spec["tls"] = [{"hosts": [keys.host], "secretName": keys.tls_secret}]
+    result = manifest("networking.k8s.io/v1", "Ingress", name, namespace, spec=spec)
+    return annotated(result, keys.annotations | SKIP_AWAIT)  # without a controller it never gets an address
 
 
 def restricted_pod(image_pull_secrets: Sequence[str]) -> Manifest:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..agent import layout
 from ..catalog import versions
-from ..config import RunSpec, requirements
+from ..config import RunSpec, pod_template, requirements
 from ..config.values import format_duration
 from .common import COMPONENT_LABEL, RUN_LABEL, Manifest, manifest
 from .identity import Run, digest, sweep_id
@@ -24,6 +24,7 @@ _POD_KEYS = {
     *("name", "strategy", "worker", "parameter_server", "node_selector", "tolerations", "image_pull_secrets"),
     *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify", "pool"),
 }
+_LATER_POD_KEYS = {"chief", "evaluator", "pod_template"}
 FOLDER_MARK = "--"  # a ConfigMap's key cannot hold a slash
 
 
@@ -40,20 +41,16 @@ def _prefix(spec: RunSpec, only: Run | None) -> str:
 
 
 @cache
-def launcher_source(*, with_hook: bool = True) -> dict[str, str]:
+def launcher_source(*more_patterns: str) -> dict[str, str]:
     """By path within the pods' launcher folder."""
     root = Path(layout.__file__).parents[2]
-    files = sorted(
-        file
-        for pattern in (*_LAUNCHER_FILES, *["agent/site/*/*.py"] * with_hook)
-        for file in root.glob(f"tfeks/{pattern}")
-    )
+    files = sorted(file for pattern in (*_LAUNCHER_FILES, *more_patterns) for file in root.glob(f"tfeks/{pattern}"))
     return {file.relative_to(root).as_posix(): file.read_text(encoding="utf-8") for file in files}
 
 
 def launcher(spec: RunSpec, only: Run | None) -> Manifest:
     """`only` is the one run that mounts it; None in a sweep whose trials share it. Likewise for the code."""
-    source = launcher_source(with_hook=spec.training.rules.needs_startup_hook)
+    source = launcher_source(*spec.training.rules.launcher_files)
     data = {path.replace("/", FOLDER_MARK): text for path, text in source.items()}
     return _config_map(spec, f"{_prefix(spec, only)}-launcher-{digest(data)}", only, large=True, data=data)
 
@@ -117,7 +114,9 @@ def _keys(spec: RunSpec) -> dict[str, Any]:
     training = spec.training
     keys = training.model_dump(mode="json", by_alias=True, include=_POD_KEYS, exclude_none=True)
     keys["timeouts"]["total"] = format_duration(min(training.timeouts.total, _own_budget(spec) or 2**31))
-    for role in ("worker", "parameterServer"):
+    # Only when set, so that a teammate's older tfeks can retry the other runs.
+    keys |= training.model_dump(mode="json", by_alias=True, include=_LATER_POD_KEYS, exclude_unset=True)
+    for role in keys.keys() & {"worker", "parameterServer", "evaluator"}:
         keys[role].pop("command", None)
     return keys | {"image": training.image, "secretEnv": dict.fromkeys(sorted(training.secret_env), "")}
 
@@ -140,7 +139,7 @@ def launch(spec: RunSpec, run: Run) -> Manifest:
         "success_policy": training.success_policy,
         "first_sound_keras": versions.FIRST_SOUND_KERAS,
         "keras_upgrade": _keras_upgrade(spec),
-        "secrets": sorted(training.secret_env),
+        "secrets": sorted({*training.secret_env, *pod_template.secret_variables(training.template)}),
         "notify": training.notify,
         "budget_seconds": _own_budget(spec),
         "nodes": nodes,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..agent.layout import DATA
-from ..config import Config, RunSpec, commands
+from ..config import Config, RunSpec, commands, pod_template
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def _run(spec: RunSpec, trial: dict[str, Any]) -> Run:
     training = spec.training
     hyperparameters = dict(sorted((training.hyperparameters | trial).items()))
     flags = commands.flags(hyperparameters, training.hyperparameter_flags)
-    settings = {
+    settings: dict[str, Any] = {
         "code": spec.code.digest if spec.code else None,
         "image": training.image,
         "commands": {role: commands.with_flags(command, flags) for role, command in training.role_commands.items()},
@@ -55,6 +55,11 @@ def _run(spec: RunSpec, trial: dict[str, Any]) -> Run:
         "strategy": training.strategy,
         "resumeFrom": training.resume_from,
     }
-    later = {"setup": training.setup, "constraints": list(spec.constraints)}
+    later = {
+        "setup": training.setup,
+        "constraints": list(spec.constraints),
+        "workerIsChief": training.has_chief and not training.servers,
+        "podTemplate": pod_template.inputs(training.template),
+    }
     settings |= {key: value for key, value in later.items() if value}  # only when set, so that older ids stay
     return Run(f"{training.name}-{digest(settings)}", trial, settings)

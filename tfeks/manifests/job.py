@@ -4,7 +4,7 @@ from ..agent import layout
 from ..config import RunSpec
 from ..config.run import ServerResources, WorkerResources
 from ..config.values import format_millicores, format_size
-from . import queue, scheduling, volumes, watcher
+from . import queue, scheduling, template, volumes, watcher
 from .common import (
     AWAIT_CREATION,
     AWAIT_END,
@@ -69,7 +69,7 @@ def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
         body["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
         # With one limit for the Job, each lost pod would double the delay before the next is replaced.
         body |= {"backoffLimitPerIndex": training.backoff_limit, "maxFailedIndexes": 0}
-    body["template"] = _pod(spec, run, files)
+    body["template"] = template.apply(_pod(spec, run, files), training.template)
     result = manifest(
         "batch/v1", "Job", run.id, spec.platform.namespace, {RUN_LABEL: run.id, **queue.job_labels(spec)}, spec=body
     )
@@ -136,7 +136,7 @@ def _container(
         "name": name,
         "image": spec.training.image,
         # -I keeps the user's PYTHONPATH and code folder from shadowing the launcher's imports.
-        "command": ["python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/tfeks/agent/__main__.py", name],
+        "command": ["python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/{layout.MAIN}", name],
         "env": _environment(spec, run, gpus),
         "resources": amounts,
         "securityContext": restricted_container(),

@@ -32,6 +32,7 @@ def member_access(config: Config) -> list[Manifest]:
         rule("", "pods events persistentvolumeclaims", "get list"),
         rule("", "pods/exec pods/portforward", "get create"),
         rule("apps", "deployments", "get"),
+        rule("autoscaling", "horizontalpodautoscalers", "get"),
         rule("kueue.x-k8s.io", "workloads", "list"),
         # Some clusters ask for this before an object may hold up its owner's deletion.
         rule("batch", "jobs/finalizers", "update"),

@@ -3,43 +3,38 @@
 from ..agent import layout
 from ..catalog import versions
 from ..config import Config
-from ..config.platform import Ingress
 from . import volumes
 from .common import (
     AWAIT_CREATION,
-    COMPONENT_LABEL,
-    MANAGED_BY,
     SKIP_AWAIT,
     Manifest,
     annotated,
+    ingress,
     manifest,
     mount,
     restricted_container,
+    selector,
 )
 
 NAME = "tensorboard"
 PORT = 6006
 
 
-def selector(name: str) -> dict[str, str]:
-    return {**MANAGED_BY, COMPONENT_LABEL: name}
-
-
 def tensorboard_objects(config: Config) -> list[Manifest]:
     if not config.tensorboard.enabled:
         return []
-    namespace, ingress = config.cluster.namespace, config.tensorboard.ingress
+    namespace, published = config.cluster.namespace, config.tensorboard.ingress
     name = NAME + config.run.platform.suffix
     deployment = {"replicas": 1, "selector": {"matchLabels": selector(name)}, "template": _pod(config, name)}
     service = {"selector": selector(name), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
     # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.
-    admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if ingress else {}
+    admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if published else {}
     policy = {"podSelector": {"matchLabels": selector(name)}, "policyTypes": ["Ingress"], **admitted}
     return [
         manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=policy),
         annotated(manifest("apps/v1", "Deployment", name, namespace, spec=deployment), AWAIT_CREATION),
         annotated(manifest("v1", "Service", name, namespace, spec=service), SKIP_AWAIT),
-        *([_ingress(name, namespace, ingress)] if ingress else []),
+        *([ingress(name, namespace, PORT, published)] if published else []),
     ]
 
 
@@ -77,15 +72,3 @@ def _pod(config: Config, name: str) -> Manifest:
         "volumes": [volumes.data_volume(platform), {"name": "scratch", "emptyDir": {}}],
     }
     return {"metadata": {"labels": selector(name) | volume_labels}, "spec": spec}
-
-
-def _ingress(name: str, namespace: str, ingress: Ingress) -> Manifest:
-    backend = {"service": {"name": name, "port": {"number": PORT}}}
-    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
-    spec: Manifest = {"rules": [{"host": ingress.host, "http": {"paths": paths}}]}
-    if ingress.class_name:
-        spec["ingressClassName"] = ingress.class_name
-    if ingress.tls_secret:
-        spec["tls"] = [{"hosts": [ingress.host], "secretName": ingress.tls_secret}]
-    result = manifest("networking.k8s.io/v1", "Ingress", name, namespace, spec=spec)
-    return annotated(result, ingress.annotations | SKIP_AWAIT)  # without a controller it never gets an address

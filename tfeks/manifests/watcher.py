@@ -52,7 +52,7 @@ def watcher_objects(platform: PlatformInfo) -> list[Manifest]:
     container = {
         "name": "watcher",
         "image": versions.TRANSFER_IMAGE,  # not the training image, which may be the one that cannot be pulled
-        "command": ["python3", "-I", "-B", f"{layout.LAUNCHER}/tfeks/agent/__main__.py", "watcher"],
+        "command": ["python3", "-I", "-B", f"{layout.LAUNCHER}/{layout.MAIN}", "watcher"],
         "env": [{"name": "TFEKS_WATCHES", "value": name}],
         "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}},
         "securityContext": restricted_container(),

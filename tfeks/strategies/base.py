@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -20,23 +20,44 @@ class TaskContext(NamedTuple):
     addresses: Mapping[str, tuple[str, int]]  # of the tasks that start with it, the lead first
     gpus: int  # of each worker
     env: Mapping[str, str]  # training.env
+    worker_is_chief: bool = False  # worker 0 stands for the chief that the user has asked for
+
+
+class Framework(NamedTuple):
+    module: str
+    sees_gpu: str  # a Python expression, for the GPU check
+    check_env: Mapping[str, str] = {}
+
+
+TENSORFLOW = Framework("tensorflow", "tensorflow.config.list_physical_devices('GPU')")
+TORCH = Framework("torch", "torch.cuda.is_available()")
 
 
 class Strategy:
     name: str
     default_image: str  # part of run ids, so it never changes
+    local_packages: tuple[str, str] | None = None  # what stands for that image in `tfeks run`: without and with CUDA
     example = "digits"  # what runs when `source` is unset
-    frameworks: Sequence[str] = ()  # the GPU check passes if one of these modules sees a GPU
+    example_requirements: tuple[str, ...] = ()
+    frameworks: Sequence[Framework] = ()  # the GPU check passes if one of these sees a GPU
     has_servers = False
+    optional_roles: Sequence[str] = ()  # `chief` and `evaluator`
+    under_mpirun = False
     runs_together = True  # False: each worker is its own lead, and all of them must succeed
     mirrors_lead = False  # the other workers make only copies of the lead's files
     needs_startup_hook = False  # agent/site/sitecustomize.py
+    launcher_files: Sequence[str] = ()  # patterns of the files that only this strategy's pods need
     distributed_pattern = ""  # what the code of a script that distributes itself matches
     advice_when_alone = ""  # for a run whose tasks never connected
 
-    def tasks(self, workers: int, servers: int) -> list[str]:
-        """The lead comes first."""
-        return [f"worker-{number}" for number in range(workers)]
+    def tasks(self, workers: int, servers: int, roles: Collection[str]) -> list[str]:
+        """The lead comes first. `roles` are those that have a command."""
+        counts = {"chief": 1, "worker": workers, "ps": servers, "evaluator": 1}
+        return [f"{name}-{number}" for name, count in counts.items() if name in roles for number in range(count)]
+
+    def processes(self, command: Sequence[str], gpus: int) -> int:
+        """How many share a worker's CPUs."""
+        return max(gpus, 1) if "torchrun" in str(command) else 1
 
     def variables(self, task: TaskContext) -> dict[str, str]:
         return {}

@@ -7,6 +7,8 @@ from .base import TaskContext
 class Keras(AllReduce):
     name = example = "keras"
     mirrors_lead = needs_startup_hook = True
+    launcher_files = ("agent/site/*/*.py",)
+    optional_roles = ()
     distributed_pattern = ""
     advice_when_alone = "The command must start a Python script that calls `model.fit`."
 

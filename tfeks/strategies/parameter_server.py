@@ -7,8 +7,5 @@ class ParameterServer(AllReduce):
     name = "parameter-server"
     has_servers = True
 
-    def tasks(self, workers: int, servers: int) -> list[str]:
-        return ["chief-0", *super().tasks(workers, servers), *(f"ps-{number}" for number in range(servers))]
-
     def reduces_keras_gradients(self, workers: int, gpus: int) -> bool:
         return gpus > 1  # only within a worker

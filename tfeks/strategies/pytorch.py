@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from .base import Strategy, TaskContext, index
+from .base import TORCH, Strategy, TaskContext, index
 
 _PORTS = ("MASTER_PORT", "PET_MASTER_PORT")
 _SINGLE_NODE = re.compile(
@@ -18,7 +18,7 @@ _SINGLE_NODE = re.compile(
 class PyTorch(Strategy):
     name = example = "pytorch"
     default_image = "pytorch/pytorch:2.8.0-cuda12.6-cudnn9-runtime"
-    frameworks = ("torch",)
+    frameworks = (TORCH,)
     distributed_pattern = r"(?i)distributed|lightning|accelerate|deepspeed|transformers|ignite|MASTER_ADDR|\bRANK\b"
     advice_when_alone = "Call torch.distributed.init_process_group, or use `strategy: independent`."
 

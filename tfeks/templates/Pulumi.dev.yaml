@@ -7,6 +7,7 @@ config:
     image: $image
     source: src
     command: [python, train.py]
+    requirements: [$requirements]
     hyperparameters:$hyperparameters
     timeouts:
       idleGpu: 30m  # fails a run whose GPUs do nothing for this long

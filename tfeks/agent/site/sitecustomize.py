@@ -18,6 +18,9 @@ if "TFEKS_KERAS" in os.environ:
         sys.stderr.flush()
         os._exit(1)
 
+if "TFEKS_MPI" in os.environ:
+    __import__("tfeks_mpi").install()
+
 # This file hides any sitecustomize of the image or of the user.
 _hidden = PathFinder.find_spec("sitecustomize", [path for path in sys.path if path != os.path.dirname(__file__)])
 if _hidden and _hidden.loader:

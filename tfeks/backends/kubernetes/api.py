@@ -15,6 +15,7 @@ _TIMEOUTS = (8, 20)  # seconds to connect, and to read
 _GROUPS = {
     "jobs": "apis/batch/v1",
     "deployments": "apis/apps/v1",
+    "horizontalpodautoscalers": "apis/autoscaling/v2",
     "networkpolicies": "apis/networking.k8s.io/v1",
     "workloads": f"apis/{queue.API}",
 }
@@ -34,7 +35,8 @@ class Api:
         return list((self._request("GET", kind, None, **query) or {}).get("items") or [])
 
     def create(self, kind: str, body: Manifest) -> Manifest:
-        if (made := self._request("POST", kind, body)) is None:
+        # Otherwise the server would drop a misspelt field of a pod template.
+        if (made := self._request("POST", kind, body, fieldValidation="Strict")) is None:
             raise Failure(f"the namespace {self.namespace} has gone. Run `pulumi up`.")
         return made
 

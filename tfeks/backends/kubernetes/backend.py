@@ -8,10 +8,11 @@ from ...agent import layout
 from ...config.loading import load_run
 from ...config.overrides import Overrides
 from ...errors import UsageError
-from ...manifests.tensorboard import NAME as TENSORBOARD
+from ...manifests import serving, tensorboard
 from ..base import OnProgress, Progress, Submission
-from . import discovery, jobs, tensorboard, transfer
+from . import discovery, jobs, server, transfer
 from .control import Control
+from .forwarding import Target, forward
 
 
 class KubernetesBackend:
@@ -22,7 +23,11 @@ class KubernetesBackend:
         self._api, self._platform = api, platform = discovery.connect(cwd, stack, progress)
         self._volume = transfer.RemoteVolume(partial(transfer.connect, platform, api, progress))
         self._control = Control(api, platform, self._volume, progress)
-        self.tensorboard = partial(tensorboard.serve, api, TENSORBOARD + platform.suffix, progress=progress)
+        name = serving.NAME + platform.suffix
+        board = Target("TensorBoard", tensorboard.NAME + platform.suffix, tensorboard.PORT, "Set tensorboard.enabled")
+        model = Target("the model's server", name, serving.PORT, "Set serving.run")
+        self.tensorboard, self.serve = (partial(forward, api, each, progress=progress) for each in (board, model))
+        self.serving, self.served_runs = partial(server.status, api, name), partial(server.served_runs, api, name)
 
     def active_runs(self) -> dict[str, jobs.Job]:
         return jobs.find(self._api)

@@ -60,8 +60,9 @@ class Job:
 
     @property
     def tasks(self) -> list[str]:
-        strategy = STRATEGIES.get(self.launch.get("settings", {}).get("strategy"))
-        return strategy.tasks(self.launch["workers"], self.launch["servers"]) if strategy else []
+        settings = self.launch.get("settings", {})
+        strategy = STRATEGIES.get(settings.get("strategy"))
+        return strategy.tasks(self.launch["workers"], self.launch["servers"], settings["commands"]) if strategy else []
 
     def update(self, status: RunStatus, record: Message) -> None:
         metadata = self.manifest["metadata"]

@@ -14,6 +14,7 @@ from ..base import OnProgress, Progress
 from .api import Api
 
 _PERMANENT = ("image", "container", "refused")  # the causes that only a change of configuration ends
+_CANNOT_START = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff")
 _GRACE_SECONDS = 3  # a pod's first failure to be scheduled, or to mount, often clears at once
 
 
@@ -36,6 +37,10 @@ def _last_seen(event: Manifest) -> str:
 
 def containers(pod: Manifest) -> list[Manifest]:
     return [*pod["status"].get("containerStatuses", []), *pod["status"].get("initContainerStatuses", [])]
+
+
+def is_ready(pod: Manifest) -> bool:
+    return any(each["ready"] for each in pod["status"].get("containerStatuses", ()))
 
 
 def no_pod(job: Manifest, events: Sequence[Manifest]) -> Cause:
@@ -96,8 +101,10 @@ def _on_node(pod: Manifest, events: Sequence[Manifest]) -> Cause:
         if reason in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"):
             advice = "Check its name and training.imagePullSecrets"
             return Cause("image", f"cannot pull the image {line(container['image'])}. {advice} ({message}).")
-        if reason in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff"):
-            last = line(container.get("lastState", {}).get("terminated", {}).get("message", ""))
+        ended = container.get("state", {}).get("terminated", {})  # until its restart is due
+        failed = ended.get("exitCode") and pod["spec"].get("restartPolicy") == "Always"
+        if failed or reason in _CANNOT_START:
+            last = line((ended or container.get("lastState", {}).get("terminated", {})).get("message", ""))
             return Cause("container", f"the container {container['name']} cannot start: {last or message}")
     steps = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled")
     event = _latest(events, pod, *steps)
@@ -121,7 +128,7 @@ def await_pod(
         pods = [
             pod for pod in pods if pod["status"]["phase"] != "Failed" and "deletionTimestamp" not in pod["metadata"]
         ]
-        if ready := [pod for pod in pods if any(each["ready"] for each in containers(pod))]:
+        if ready := [pod for pod in pods if is_ready(pod)]:
             return str(ready[0]["metadata"]["name"])
         if (waited := time.monotonic() - began) > _GRACE_SECONDS:
             if (parent := api.get(owner)) is None:

@@ -63,6 +63,15 @@ class LocalBackend:
             f"local runs have no TensorBoard of their own. Run `tensorboard --logdir {self.data / 'runs'}`."
         )
 
+    def serve(self, port: int | None) -> NoReturn:
+        raise UsageError("only a stack serves a model. Set serving.run, and run `pulumi up`.")
+
+    def serving(self) -> None:
+        return None
+
+    def served_runs(self) -> set[str]:
+        return set()
+
     def forget(self, run_id: str) -> None:
         pass
 

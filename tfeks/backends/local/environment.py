@@ -23,7 +23,9 @@ def given(python: str, cwd: Path) -> Path:
 
 
 def requirement(training: Training, *, cuda: bool) -> tuple[str, str]:
-    """The framework of the image, read from its name and tag, and the Pythons that it has wheels for."""
+    """The framework of the image, mostly read from its name and tag, and the Pythons that it has wheels for."""
+    if training.image == training.rules.default_image and training.rules.local_packages:
+        return training.rules.local_packages[cuda], ">=3.11"
     match = re.search(r"(tensorflow|torch)[^/:]*:v?([12])\.(\d+)(\.\d+)?", training.image)
     if not match:
         raise UsageError(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...agent import layout
+from ...config.pod_template import CONTAINERS, OWN_VOLUMES
 from ...manifests import Manifest
 
 
@@ -50,6 +51,7 @@ def containers(
         "PATH": os.pathsep.join([str(root / "bin"), str(host.python.parent), os.environ.get("PATH", os.defpath)]),
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "TFEKS_LOCAL_PORTS": json.dumps(ports),
+        "TFEKS_LOCAL_OWNER": str(os.getpid()),
     }
     submission, result = str(uuid.uuid4()), []
     for index in range(job["spec"]["parallelism"]):
@@ -58,12 +60,15 @@ def containers(
         roots = {layout.DATA: host.data, layout.DATASETS: root / "datasets", layout.SCRATCH: scratch}
         roots |= {path: root / path.lstrip("/") for path in (layout.LAUNCHER, layout.CONFIG)}
         fields = {"job-completion-index": str(index), "controller-uid": submission}
-        for container in (*pod.get("initContainers", ()), *pod["containers"]):
+        for container in (
+            each for each in (*pod.get("initContainers", ()), *pod["containers"]) if each["name"] in CONTAINERS
+        ):
             count = int(container["resources"]["limits"].get("nvidia.com/gpu", 0))
             gpus = host.gpus[index * count : (index + 1) * count]
             message = scratch / f"{container['name']}.message"
             message.touch()
-            environment = shared | {entry["name"]: _value(entry, roots, fields, host) for entry in container["env"]}
+            given = {entry["name"]: _value(entry, roots, fields, host) for entry in container["env"]}
+            environment = shared | {name: value for name, value in given.items() if value is not None}
             environment |= {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "TFEKS_LOCAL_GPUS": str(len(gpus))}
             environment["TFEKS_LOCAL_MESSAGE"] = str(message)
             command = [str(host.python), *(_moved(word, roots) for word in container["command"][1:])]
@@ -74,7 +79,7 @@ def containers(
 def _write_files(pod: Manifest, objects: list[Manifest], root: Path) -> None:
     config_maps = {item["metadata"]["name"]: item for item in objects if item["kind"] == "ConfigMap"}
     paths = {mount["name"]: mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]}
-    for volume in pod["volumes"]:
+    for volume in (each for each in pod["volumes"] if OWN_VOLUMES.fullmatch(each["name"])):
         for source in volume.get("projected", {}).get("sources", ()):
             config_map, folder = config_maps[source["configMap"]["name"]], root / paths[volume["name"]].lstrip("/")
             folder.mkdir(parents=True, exist_ok=True)
@@ -95,14 +100,15 @@ def _write_python(python: Path, folder: Path) -> None:
         (folder / name).chmod(0o755)
 
 
-def _value(entry: Manifest, roots: dict[str, Path], fields: dict[str, str], host: Host) -> str:
-    if "value" in entry:
-        value: str = entry["value"].replace("$$", "$")  # as the kubelet does
-        return _moved(value, roots) if entry["name"].startswith("TFEKS_") else value  # the user's text is not ours
-    source = entry["valueFrom"]
-    if "secretKeyRef" in source:
-        return host.secrets[source["secretKeyRef"]["key"]]
-    return fields[re.split(r"[/']", source["fieldRef"]["fieldPath"])[-2]]
+def _value(entry: Manifest, roots: dict[str, Path], fields: dict[str, str], host: Host) -> str | None:
+    """None for what a pod template takes from the cluster. This machine's variable of that name then applies."""
+    ours = entry["name"].startswith("TFEKS_")
+    if "valueFrom" not in entry:
+        value: str = entry.get("value", "").replace("$$", "$")  # as the kubelet does
+        return _moved(value, roots) if ours else value
+    if ours:
+        return fields[re.split(r"[/']", entry["valueFrom"]["fieldRef"]["fieldPath"])[-2]]
+    return host.secrets.get(entry["name"])
 
 
 def _moved(text: str, roots: dict[str, Path]) -> str:

@@ -10,7 +10,7 @@ from ...agent import runfile
 from ...agent.launch import COORDINATOR
 from ...config import Config
 from ...errors import Failure, UsageError
-from ...manifests import run_objects
+from ...manifests import Manifest, run_objects
 from ..base import OnProgress, Progress
 from . import environment, machine, pods
 from .job import LocalJob
@@ -50,8 +50,8 @@ def _secrets(config: Config) -> dict[str, str]:
             f"training.secretEnv.{name} is encrypted, so tfeks cannot see it. Give it in the environment: "
             f'export {name}="$(pulumi config get --path training.secretEnv.{name})"'
         )
-    given = config.training.secret_env
-    return {name: os.environ[name] if name in config.encrypted else given[name].get_secret_value() for name in given}
+    given = {name: value.get_secret_value() for name, value in config.training.secret_env.items()}
+    return {name: value or os.environ.get(name, "") for name, value in given.items()}
 
 
 def train(
@@ -59,6 +59,8 @@ def train(
 ) -> Iterator[tuple[str, str | None]]:
     """One run after another. Yields each id with why it failed: a reason on one line, then the last output."""
     files, runs = run_objects(config.run)
+    if absent := _only_in_a_cluster(config.training.template):
+        progress(Progress(f"training.podTemplate: a local run has no {', '.join(absent)}.", warning=True))
     for objects in runs:
         run, failure = objects.run, None
         with claim(host.data, run.id), ExitStack() as cleanup:
@@ -72,6 +74,15 @@ def train(
                 containers = pods.containers(objects.job, [*files, *objects.supporting], host, ports, root)
                 failure = LocalJob(objects.job, containers, output).run()
         yield run.id, failure
+
+
+def _only_in_a_cluster(template: Manifest) -> list[str]:
+    spec = template.get("spec", {})
+    containers = spec.get("containers", [])
+    used = {
+        key for each in (spec, *containers, *(v for each in containers for v in each.get("env", ()))) for key in each
+    }
+    return [key for key in ("volumeMounts", "initContainers", "workingDir", "envFrom", "valueFrom") if key in used]
 
 
 def _has_succeeded(run_dir: Path) -> bool:

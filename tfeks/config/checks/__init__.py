@@ -1,9 +1,10 @@
 """Refusals that involve more than one key."""
 
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ..problems import Problem
+from ..values import format_millicores, format_size
 
 Spec = TypeVar("Spec")
 Check = Callable[[Spec], Iterator[Problem]]
@@ -21,3 +22,13 @@ class Checks(Generic[Spec]):
         for reads, check in self._checks:
             if not any(key.startswith(path) or path.startswith(key) for key in reads for path in broken):
                 yield from check(spec)
+
+
+def requests_above_limits(key: str, resources: Any) -> Iterator[Problem]:
+    for name, spell in (("cpu", format_millicores), ("memory", format_size)):
+        request, limit = getattr(resources.requests, name), getattr(resources.limits, name)
+        if request > limit:
+            yield Problem(
+                f"{key}.resources.requests.{name}",
+                f"{spell(request)}, but the limit is {spell(limit)}. Raise limits.{name}, or lower the request.",
+            )

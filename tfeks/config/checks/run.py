@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from ...catalog import versions
-from .. import commands, limits, requirements
+from ...strategies import STRATEGIES
+from .. import commands, limits, pod_template, requirements, tree
 from ..models import RunSpec
 from ..problems import Problem, show
-from ..values import format_millicores, format_size
-from . import Checks
+from . import Checks, requests_above_limits
 
 checks = Checks[RunSpec]()
 
@@ -18,13 +18,7 @@ checks = Checks[RunSpec]()
 @checks.reads("training.worker.resources", "training.parameterServer", "training.strategy")
 def _requests_within_limits(run: RunSpec) -> Iterator[Problem]:
     for role, resources in run.training.containers.items():
-        for name, spell in (("cpu", format_millicores), ("memory", format_size)):
-            request, limit = getattr(resources.requests, name), getattr(resources.limits, name)
-            if request > limit:
-                yield Problem(
-                    f"training.{role}.resources.requests.{name}",
-                    f"{spell(request)}, but the limit is {spell(limit)}. Raise limits.{name}, or lower the request.",
-                )
+        yield from requests_above_limits(f"training.{role}", resources)
 
 
 @checks.reads("training.worker.replicas", "training.parameterServer.replicas", "training.strategy")
@@ -36,6 +30,36 @@ def _servers(run: RunSpec) -> Iterator[Problem]:
             f"{training.servers}, but the parameter-server strategy needs from 1 to "
             f"{training.worker.replicas}: each runs beside a worker. Change it, or worker.replicas.",
         )
+
+
+@checks.reads("training.chief", "training.evaluator", "training.strategy")
+def _optional_roles(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    for role, replicas in (("chief", training.chief.replicas), ("evaluator", training.evaluator.replicas)):
+        if replicas and role not in training.rules.optional_roles:
+            others = " or ".join(name for name, each in STRATEGIES.items() if role in each.optional_roles)
+            yield Problem(f"training.{role}.replicas", f"1, but {training.strategy} has no {role}. Use {others}, or 0.")
+    if training.evaluator.command and not training.evaluator.replicas:
+        yield Problem("training.evaluator.command", "would never run. Set evaluator.replicas to 1, or remove it.")
+
+
+@checks.reads("training.chief", "training.evaluator", "training.strategy", "training.source")
+def _roles_of_the_example(run: RunSpec) -> Iterator[Problem]:
+    training, fix = run.training, "Remove it, or name your own code in training.source."
+    if training.source is None and training.evaluator.replicas and not training.evaluator.command:
+        yield Problem("training.evaluator.replicas", f"1, but the bundled example has no evaluator. {fix}")
+    if training.source is None and training.servers and not training.has_chief:
+        yield Problem("training.chief.replicas", f"0, but the bundled example trains in its chief. {fix}")
+
+
+@checks.reads("training.podTemplate", "training.env", "training.secretEnv", "training.source", "training.strategy")
+def _pod_template(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    context = pod_template.Context(
+        {*training.env, *training.secret_env}, training.source is not False, training.servers
+    )
+    for keys, reason in pod_template.check(training.pod_template, context).refusals:
+        yield Problem(tree.join(("training", "podTemplate", *keys)), reason)
 
 
 @checks.reads("training.name", "training.worker.replicas")
@@ -80,6 +104,7 @@ def _script_inputs(run: RunSpec) -> Iterator[Problem]:
         "env": training.env,
         "command": training.role_commands,
         "setup": training.setup,
+        "podTemplate": [training.pod_template] * 2,  # for the id, and for `retry`
         "requirements": (run.requirements, run.constraints),
     }
     sizes = {key: len(json.dumps(value)) for key, value in parts.items()}
@@ -96,6 +121,7 @@ def _script_inputs(run: RunSpec) -> Iterator[Problem]:
 def _commands(run: RunSpec) -> Iterator[Problem]:
     training = run.training
     keys = {training.worker.command: "worker.", training.parameter_server.command: "parameterServer."}
+    keys[training.evaluator.command] = "evaluator."
     has_flags = training.hyperparameter_flags and (training.hyperparameters or training.sweep)
     for command in dict.fromkeys(training.role_commands.values()):
         key = f"training.{keys.get(command, '')}command"

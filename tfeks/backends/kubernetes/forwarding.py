@@ -1,4 +1,4 @@
-"""Serves the stack's TensorBoard on a local port."""
+"""Forwards a local port to one of the stack's Deployments."""
 
 import select
 import socket
@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from socketserver import ThreadingTCPServer
+from typing import NamedTuple
 
 from kubernetes.stream import portforward
 
 from ...errors import Failure
-from ...manifests.tensorboard import PORT, selector
+from ...manifests.common import selector
 from ..base import OnProgress, Progress
 from .api import Api
 from .pending import await_pod
@@ -22,16 +23,24 @@ class _Server(ThreadingTCPServer):
     request_queue_size = 64
 
 
+class Target(NamedTuple):
+    title: str
+    deployment: str
+    port: int
+    advice: str  # for a stack that lacks it
+
+
 @contextmanager
-def serve(api: Api, name: str, port: int | None, progress: OnProgress) -> Iterator[str]:
-    """Yields its address, which is on loopback only because TensorBoard has no login."""
-    absent = "it is not deployed. Set tensorboard.enabled to true, and run `pulumi up`."
-    find_pod = partial(await_pod, api, "TensorBoard", f"deployments/{name}", selector(name), absent, progress)
+def forward(api: Api, target: Target, port: int | None, progress: OnProgress) -> Iterator[str]:
+    """Yields the local address, which is on loopback only because no target has a login."""
+    title, name, remote, advice = target
+    absent = f"it is not deployed. {advice}, and run `pulumi up`."
+    find_pod = partial(await_pod, api, title, f"deployments/{name}", selector(name), absent, progress)
 
     def relay(local: socket.socket, *_: object) -> None:
         try:  # the pod is looked up for each connection, so that the address outlasts a restart
-            with closing(api.connect(portforward, "portforward", find_pod(), ports=str(PORT))) as forward:
-                other = {local: forward.socket(PORT), forward.socket(PORT): local}
+            with closing(api.connect(portforward, "portforward", find_pod(), ports=str(remote))) as tunnel:
+                other = {local: tunnel.socket(remote), tunnel.socket(remote): local}
                 with suppress(OSError):
                     while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
                         other[ready].sendall(data)
@@ -39,7 +48,7 @@ def serve(api: Api, name: str, port: int | None, progress: OnProgress) -> Iterat
             progress(Progress(str(error), warning=True))
 
     try:
-        server = _Server(("127.0.0.1", PORT if port is None else port), relay)  # type: ignore[arg-type]
+        server = _Server(("127.0.0.1", remote if port is None else port), relay)  # type: ignore[arg-type]
     except OSError as error:
         if port is not None:
             raise Failure(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from None

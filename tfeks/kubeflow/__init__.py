@@ -1,0 +1,5 @@
+"""Turns a TFJob, PyTorchJob or MPIJob into a run file. docs/kubeflow.md has the rules."""
+
+from .job import Imported, translate
+
+__all__ = ["Imported", "translate"]

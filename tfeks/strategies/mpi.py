@@ -1,0 +1,31 @@
+"""The command as the ranks of one `mpirun`. agent/mpi starts that, and its daemons in the other pods."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from .base import Strategy, TaskContext
+from .independent import Independent
+
+_STARTER = re.compile(r"(?:^|[\s/;&])(mpirun|mpiexec|orterun|prterun|horovodrun)(?:\.\w+)?\s")
+
+
+class Mpi(Strategy):
+    name = example = "mpi"
+    example_requirements = ("mpi4py", "mpich")
+    default_image = Independent.default_image
+    frameworks = Independent.frameworks
+    under_mpirun = needs_startup_hook = True
+    launcher_files = ("agent/mpi/*.py",)
+    advice_when_alone = "The program must call MPI_Init, from the same MPI as the `mpirun` on its PATH."
+
+    def variables(self, task: TaskContext) -> dict[str, str]:
+        return {"TFEKS_MPI": "1"}
+
+    def processes(self, command: Sequence[str], gpus: int) -> int:
+        return gpus or 1
+
+    def refusals(self, command: Sequence[str], workers: int, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        if found := _STARTER.search(" ".join(command)):
+            yield "command", f"has {found[1]}, but tfeks starts mpirun itself. Give only the command of one rank."
