@@ -32,6 +32,7 @@ def objects():
             "tfeks:storage": {"datasets": {"images": "s3://bucket/train"}},
             "tfeks:training": {"secretEnv": {"TOKEN": "value"}},
             "tfeks:tensorboard": {"enabled": True, "ingress": {"host": "example.test"}},
+            "tfeks:serving": {"run": "digits-1a2b3c4d", "ingress": {"host": "model.example.test"}},
             "tfeks:ci": {"githubRepository": "owner/name"},
         }
     )
@@ -58,7 +59,7 @@ def may(identity: list[str], request: str) -> bool:
 
 def test_every_pod_is_admitted_where_a_careless_one_is_not(objects):
     owners = [each for each in objects if "template" in each.get("spec", {})]
-    assert len(owners) == 5
+    assert len(owners) == 6
     for namespace in (NAMESPACE, "kube-system"):
         kubectl("-n", namespace, "wait", "serviceaccount/default", "--for=create")
     kubectl("-n", NAMESPACE, "wait", "resourcequota", "--all", "--for=jsonpath={.status.hard}")

@@ -1,6 +1,8 @@
 """Pods that cannot start, are lost in numbers, are cut off, or lose their volume."""
 
 import json
+import os
+import signal
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -61,7 +63,6 @@ def test_lost_pods_spend_no_retry_and_their_replacement_does_not_slow_down(deplo
     run.wait_for_start(*(f"worker-{number}" for number in range(8)))
     for index in range(1, 8):
         deployment.evict(index)
-    wait_for(lambda: "replaces a lost one" in deployment.tfeks("status").stdout, "status to tell")
     # With one back-off for the whole Job this takes 10 minutes, longer than the test waits.
     run.wait_for_start("worker-7", number=2)
     for start in (3, 4):
@@ -70,6 +71,21 @@ def test_lost_pods_spend_no_retry_and_their_replacement_does_not_slow_down(deplo
         deployment.kubectl("delete", "pod", deployment.pod(1), "--wait=false")
         run.wait_for_start("worker-1", number=start)
     assert (run.record["failures"], deployment.job()["status"].get("failed")) == (0, None)
+
+
+def test_status_tells_that_a_lost_pod_will_be_replaced(deployment):
+    deployment.configure("signal.pause()", strategy="all-reduce", worker={"replicas": 1, **SMALL})
+    run = deployment.apply()
+    run.wait_for_start("worker-0")
+    (launcher, _), *_ = deployment.processes(0, "worker")
+    os.kill(launcher, signal.SIGSTOP)  # the pod cannot end, so its replacement cannot come before we have looked
+    try:
+        deployment.kubectl("delete", "pod", deployment.pod(0), "--grace-period=600", "--wait=false")
+        assert "replaces a lost one" in deployment.tfeks("status").stdout
+    finally:
+        os.kill(launcher, signal.SIGCONT)
+    run.wait_for_start("worker-0", number=2)
+    wait_for(lambda: "replaces a lost one" not in deployment.tfeks("status").stdout, "status to follow")
 
 
 @contextmanager

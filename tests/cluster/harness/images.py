@@ -29,16 +29,18 @@ TENSORFLOW_NAMES = (
     "docker.io/tensorflow/tensorflow:2.17.0-gpu",
 )
 DEBIAN, DEBIAN_PYTHON = "bookworm", "3.11"
+DEBIAN_PACKAGES = "python3,python3-pip,python-is-python3,openmpi-bin,python3-mpi4py"  # that is Open MPI 4
 # TensorBoard 2.17 imports pkg_resources, which later setuptools dropped.
 TENSORFLOW = ("tensorflow==2.17.0", f"keras=={versions.IMAGE_KERAS['2.17.0']}", "setuptools<80")
 # The cluster has no route out. In the TensorFlow image, a folder with these wheels stands in for the package index.
-WHEELS, WHEELHOUSE = (f"keras=={versions.KERAS}",), "usr/local/share/wheels"
+WHEELS, WHEELHOUSE = (f"keras=={versions.KERAS}", "mpi4py", "mpich", "openmpi"), "usr/local/share/wheels"
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def image_store() -> Path:
     """A containerd root with every image unpacked."""
-    return cached("images", (DEBIAN, TENSORFLOW, WHEELS, PYTHON_NAMES, TENSORFLOW_NAMES, PATH), _build_store)
+    key = (DEBIAN, DEBIAN_PACKAGES, TENSORFLOW, WHEELS, PYTHON_NAMES, TENSORFLOW_NAMES, PATH)
+    return cached("images", key, _build_store)
 
 
 def clone_store(target: Path) -> None:
@@ -69,9 +71,8 @@ def _build_store(store: Path) -> None:
 
 
 def _debian(root: Path) -> None:
-    packages = "--include=python3,python3-pip,python-is-python3"
     # A private mount namespace leaves nothing mounted if debootstrap is interrupted.
-    call("unshare", "--mount", "debootstrap", "--variant=minbase", packages, DEBIAN, root)
+    call("unshare", "--mount", "debootstrap", "--variant=minbase", f"--include={DEBIAN_PACKAGES}", DEBIAN, root)
     for folder in ("var/cache/apt/archives", "usr/share/doc", "usr/share/locale", "usr/share/man"):
         shutil.rmtree(root / folder)
     # The official images let pip install into the system.
@@ -81,7 +82,8 @@ def _debian(root: Path) -> None:
 def _tensorflow(root: Path) -> None:
     site = root / f"usr/local/lib/python{DEBIAN_PYTHON}/dist-packages"
     uv("pip", "install", "--target", site, "--python-version", DEBIAN_PYTHON, *TENSORFLOW)
-    uv("tool", "run", "pip", "download", "--no-deps", "--dest", root / WHEELHOUSE, *WHEELS)
+    download = ["tool", "run", "pip", "download", "--no-deps", "--python-version", DEBIAN_PYTHON]
+    uv(*download, "--dest", root / WHEELHOUSE, *WHEELS)
     for unused in ("tensorflow/include", "clang"):
         shutil.rmtree(site / unused)
     scripts = (site / "bin").rename(root / "usr/local/bin")
