@@ -8,6 +8,7 @@
 - check: CKV_K8S_43
   objects: &own-images
     - Deployment.training.tensorboard
+    - Deployment.training.serving
     - Job.training.transfer
     - Deployment.training.tfeks-watcher
     - DaemonSet.kube-system.nvidia-device-plugin
@@ -22,7 +23,12 @@
   reason: The images are public, so a pull checks no credential, and a restart should not depend on a registry.
 
 - check: CKV_K8S_40 # uid above 10000
-  objects: [Job.training.run-*, Job.training.transfer, Deployment.training.tensorboard, Deployment.training.tfeks-watcher]
+  objects:
+    - Job.training.run-*
+    - Job.training.transfer
+    - Deployment.training.tensorboard
+    - Deployment.training.serving
+    - Deployment.training.tfeks-watcher
   reason: Uid 1000 owns the files on the volume. These pods mount no host path and share no host namespace.
 
 - check: CKV_K8S_35 # secrets as files

@@ -15,6 +15,10 @@ from tests.cluster.harness import programs, settings
 from tests.support import wait_for
 from tests.tools import ToolError, call
 
+# After a change to a Job's annotations alone, the provider can store the cache's older copy, as both have the same
+# generation. The next preview then shows that change again.
+_NO_JOB_CACHE = "--watch-cache-sizes=jobs.batch#0"
+
 
 def _free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
@@ -56,7 +60,8 @@ class ControlPlane(ExitStack):
         listening = [f"--listen-client-urls={url}", f"--advertise-client-urls={url}"]
         self._run(*settings.etcd(home), *listening, f"--listen-peer-urls=http://127.0.0.1:{peers}")
         call("openssl", "genrsa", "-out", home / "accounts.key", 2048)
-        self._run(*settings.api_server(home, token, url), "--bind-address=127.0.0.1", f"--secure-port={port}")
+        serving = ["--bind-address=127.0.0.1", f"--secure-port={port}"]
+        self._run(*settings.api_server(home, token, url), *serving, _NO_JOB_CACHE)
         self._await(certificate.with_suffix(".key").exists)
         settings.write(
             self.kubeconfig, settings.kubeconfig(certificate.read_bytes(), token, f"https://127.0.0.1:{port}")

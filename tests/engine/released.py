@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.engine.project import REPOSITORY, Project
+from tests.engine.project import REPOSITORY, STACK, Project
 from tests.tools import cached, call
 
 COMMIT = "5d94d3f"
@@ -25,7 +25,12 @@ def _checkout() -> Path:
 def installed(project: Project) -> Iterator[None]:
     """Inside, the project's commands run the first release. The stand-ins are always today's."""
     today = project.env
-    project.env = today | {"PYTHONPATH": str(_checkout())}
+    project.env = today | {
+        "PYTHONPATH": str(_checkout()),
+        # The local backend rewrites the state's metadata file in place. That release fails if it reads just then.
+        "PULUMI_BACKEND_URL": f"{today['PULUMI_BACKEND_URL']}?metadata=skip",
+        "PULUMI_STACK": STACK,  # the selection belongs to the plain URL
+    }
     try:
         yield
     finally:

@@ -20,6 +20,7 @@ EVERYTHING_ON = {
     "storage": {"datasets": {"images": "s3://bucket/images"}},
     "training": {"name": "run", "secretEnv": {"TOKEN": "value"}},
     "tensorboard": {"enabled": True, "ingress": {"host": "tensorboard.example.com", "tlsSecret": "certificate"}},
+    "serving": {"run": "run-1a2b3c4d", "ingress": {"host": "model.example.com", "tlsSecret": "certificate"}},
 }
 
 
