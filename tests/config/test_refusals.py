@@ -114,3 +114,16 @@ def test_instance_type_missing_from_the_catalog_is_only_a_warning():
 
 def test_existing_cluster_needs_no_region():
     assert parse(nested(**EXISTING), REPOSITORY).region is None
+
+
+@pytest.mark.parametrize(
+    ("command", "starter"),
+    [
+        (["mpirun", "-n", "2", "./solve"], "mpirun"),
+        (["/opt/bin/mpiexec.hydra", "./solve"], "mpiexec"),
+        (["sh", "-c", "cd /app &&horovodrun ./solve"], "horovodrun"),
+    ],
+)
+def test_an_mpi_command_that_starts_its_own_ranks_is_refused(command, starter):
+    found = problems({"training": {"strategy": "mpi", "source": False, "command": command}})
+    assert found["training.command"].startswith(f"has {starter}, but tfeks starts mpirun itself.")

@@ -29,6 +29,10 @@ DataOption = Annotated[Path | None, typer.Option(help=f"With --local: their fold
 _LINE_SECONDS = 5
 
 
+def tell(event: Progress, color: str | None = None) -> None:
+    say(f"warning: {event.message}" if event.warning else event.message, "yellow" if event.warning else color)
+
+
 @contextmanager
 def open_client(cwd: Path, stack: str | None, local: bool = False, data: Path | None = None) -> Iterator[Client]:
     """A copy gets a bar on a terminal, and elsewhere a line now and then."""
@@ -40,7 +44,7 @@ def open_client(cwd: Path, stack: str | None, local: bool = False, data: Path | 
         if event.copied is None:
             if bar:
                 bar.live.stop()
-            say(f"warning: {event.message}" if event.warning else event.message, "yellow" if event.warning else None)
+            tell(event)
         elif terminal:
             bar = bar or _bar()
             bar.update(bar.task_ids[0], completed=event.copied[0], total=event.copied[1])

@@ -15,6 +15,7 @@ from ..config import overrides
 from ..errors import UsageError
 from ..text import line
 from .common import HERE, LOCAL_DATA, CwdOption, FileArgument, SetOption, StackOption, load_config, run_keys, say
+from .connection import tell
 
 DataOption = Annotated[Path | None, typer.Option(help=f"The folder that stands for /data. Default: {LOCAL_DATA}.")]
 PythonOption = Annotated[str | None, typer.Option(help="The interpreter that stands for the image's `python`.")]
@@ -57,7 +58,7 @@ def _dataset(cwd: Path, option: str) -> tuple[str, Path]:
 
 
 def _progress(event: Progress) -> None:
-    say(f"warning: {event.message}" if event.warning else event.message, "yellow" if event.warning else "cyan")
+    tell(event, "cyan")
 
 
 def _output(lines: bytes) -> None:

@@ -6,6 +6,7 @@ Below a field that is allowed as a whole, such as an affinity, the API server do
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -74,10 +75,15 @@ def _a(kind: type, name: str) -> Callable[[Any], Any]:
     return parse
 
 
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
+
+
 def _typed(annotation: Any) -> Callable[[Any], Any]:
     def parse(value: Any) -> Any:
         try:
-            return TypeAdapter(annotation).validate_python(value)
+            return _adapter(annotation).validate_python(value)
         except ValidationError as error:
             raise ValueError(str(error.errors()[0]["ctx"]["error"])) from None
 
@@ -168,7 +174,7 @@ _OWN_CONTAINER = {
 }
 _INIT_CONTAINER = {
     **_CONTAINER,
-    **dict.fromkeys(("command", "args"), lambda words: [_text(word) for word in _LIST(words)]),
+    **dict.fromkeys(("command", "args"), values.texts),
     **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe", "lifecycle"), _MAP),
     "name": _typed(f.Label),
     "image": _typed(f.Image),

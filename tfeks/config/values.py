@@ -28,6 +28,12 @@ def text(value: object) -> str:
     return value
 
 
+def texts(value: object) -> list[str]:
+    if not isinstance(value, list):
+        raise ValueError("is not a list.")
+    return [text(item) for item in value]
+
+
 def matching(pattern: str, expected: str, *, lower: bool = False) -> Callable[[object], str]:
     def parse(value: object) -> str:
         word = text(value).strip()

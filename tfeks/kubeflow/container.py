@@ -7,23 +7,18 @@ from typing import Any
 
 from ..config import values
 from ..config.run import ServerResources, WorkerResources
-from . import mpirun, references
+from ..strategies.mpi import STARTER
+from . import references
 from .manifest import Fields
 from .secrets import Secrets
 
 ASK = "Run again with --command"
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_PROGRAM = re.compile(rf"python[\d.]*|torchrun|accelerate|(ba)?sh|{mpirun.STARTER.pattern}")
+_PROGRAM = re.compile(rf"python[\d.]*|torchrun|accelerate|(ba)?sh|{STARTER.pattern}")
 _AMOUNTS: dict[str, tuple[Callable[[Any], int], Callable[[int], str]]] = {
     "cpu": (values.millicores, values.format_millicores),
     "memory": (values.size, values.format_size),
 }
-
-
-def _words(value: Any) -> list[str]:
-    if not isinstance(value, list):
-        raise ValueError("is not a list.")
-    return [values.text(word) for word in value]
 
 
 class Container:
@@ -70,7 +65,7 @@ class Container:
 
     def command(self, entrypoint: list[str] | None) -> list[str]:
         """With references in it, and with secrets still in it."""
-        own, args = self.fields.take("command", _words), self.fields.take("args", _words) or []
+        own, args = self.fields.take("command", values.texts), self.fields.take("args", values.texts) or []
         if own or entrypoint:
             return [*(map(self._expand, own) if own else entrypoint or ()), *map(self._expand, args)]
         if not args or not _PROGRAM.fullmatch(posixpath.basename(args[0])):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..agent.variables import shell_text_index
+from ..strategies.mpi import STARTER
 
-STARTER = re.compile(r"(mpirun|mpiexec|orterun|prterun|horovodrun)(\.\w+)?")
 _RANKS = ("np", "n", "c", "num-proc")
 # How many values each option takes.
 _OPTIONS = {

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..config.pod_template import CONTAINERS
 from .common import Manifest, restricted_container
 
 
@@ -15,6 +16,11 @@ def apply(pod: Manifest, template: Manifest) -> Manifest:
         if before or own:
             result["spec"][kind] = before + own
     return result
+
+
+def own_containers(spec: Manifest) -> list[Manifest]:
+    """Those of a pod's spec that run a launcher, without any that the template has added."""
+    return [each for each in (*spec.get("initContainers", ()), *spec["containers"]) if each["name"] in CONTAINERS]
 
 
 def _merged(ours: Any, theirs: Any) -> Any:

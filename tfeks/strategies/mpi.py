@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from .base import Strategy, TaskContext
 from .independent import Independent
 
-_STARTER = re.compile(r"(?:^|[\s/;&])(mpirun|mpiexec|orterun|prterun|horovodrun)(?:\.\w+)?\s")
+STARTER = re.compile(r"(mpirun|mpiexec|orterun|prterun|horovodrun)(\.\w+)?")
 
 
 class Mpi(Strategy):
@@ -27,5 +27,5 @@ class Mpi(Strategy):
         return gpus or 1
 
     def refusals(self, command: Sequence[str], workers: int, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-        if found := _STARTER.search(" ".join(command)):
+        if found := re.search(rf"(?:^|[\s/;&]){STARTER.pattern}\s", " ".join(command)):
             yield "command", f"has {found[1]}, but tfeks starts mpirun itself. Give only the command of one rank."

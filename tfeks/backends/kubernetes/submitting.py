@@ -13,11 +13,11 @@ from contextlib import contextmanager, suppress
 
 from ...agent import layout
 from ...config import PlatformInfo, RunSpec
-from ...config.pod_template import CONTAINERS
 from ...errors import AlreadyExists, Failure
 from ...manifests import Manifest, Run, run_objects, team, transfer
 from ...manifests.common import DRAFT, OWNER, annotated, manifest
 from ...manifests.queue import QUEUE_LABEL
+from ...manifests.template import own_containers
 from .api import Api
 
 KEPT_SECONDS = 3600  # after a run's end, for `kubectl describe`
@@ -52,10 +52,7 @@ def submit(api: Api, spec: RunSpec, run: Run, *, owner: str, from_scratch: bool 
 
 
 def with_from_scratch(job: Manifest, wanted: bool) -> Manifest:
-    pod = job["spec"]["template"]["spec"]
-    for container in (
-        each for each in (*pod.get("initContainers", ()), *pod["containers"]) if each["name"] in CONTAINERS
-    ):
+    for container in own_containers(job["spec"]["template"]["spec"]):
         others = [each for each in container["env"] if each["name"] != layout.FROM_SCRATCH]
         container["env"] = others + [{"name": layout.FROM_SCRATCH, "value": "1"}] * wanted
     return job

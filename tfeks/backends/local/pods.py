@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...agent import layout
-from ...config.pod_template import CONTAINERS, OWN_VOLUMES
+from ...config.pod_template import OWN_VOLUMES
 from ...manifests import Manifest
+from ...manifests.template import own_containers
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,7 @@ def containers(
         roots = {layout.DATA: host.data, layout.DATASETS: root / "datasets", layout.SCRATCH: scratch}
         roots |= {path: root / path.lstrip("/") for path in (layout.LAUNCHER, layout.CONFIG)}
         fields = {"job-completion-index": str(index), "controller-uid": submission}
-        for container in (
-            each for each in (*pod.get("initContainers", ()), *pod["containers"]) if each["name"] in CONTAINERS
-        ):
+        for container in own_containers(pod):
             count = int(container["resources"]["limits"].get("nvidia.com/gpu", 0))
             gpus = host.gpus[index * count : (index + 1) * count]
             message = scratch / f"{container['name']}.message"
