@@ -28,7 +28,7 @@ lint: .venv/.installed-dev
 
 test: lint
 	$(BIN)/python -m tests.environments default tensorflow-newest jax mpich openmpi
-	$(BIN)/pytest --numprocesses=2 -m 'not (pytorch or engine or cluster)'
+	$(BIN)/pytest --numprocesses=2 -m 'not (pytorch or root or engine or cluster)'
 
 # Needs Linux, root, micromamba and Go. The cluster has no route out, so environments are installed first.
 test-cluster: .venv/.installed-dev
@@ -36,7 +36,7 @@ test-cluster: .venv/.installed-dev
 	$(BIN)/python -m tests.environments default
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
-	$(BIN)/pytest --numprocesses=2 -m pytorch
+	$(BIN)/pytest --numprocesses=2 -m 'pytorch or root'
 
 # `python -m benchmarks NAME` runs one. The second command needs what test-cluster needs.
 bench: .venv/.installed-dev

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import LocalProject
 
 TESTS = Path(__file__).parent
-SLOWER_LEVELS = ("slow", "pytorch", "engine", "cluster")
+SLOWER_LEVELS = ("slow", "pytorch", "root", "engine", "cluster")
 
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",

@@ -59,6 +59,12 @@ def merged(base, changes):
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
 
 
+def contents(folder):
+    """The text of each file below a folder, by its relative path."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text(errors="replace") for path in files}
+
+
 def write_script(folder, body):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "train.py").write_text(PRELUDE + textwrap.dedent(body), encoding="utf-8")

@@ -4,23 +4,22 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
-from functools import partial
+from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from .agent import layout
-from .agent.volume.copying import read_files, write_files
-from .backends import files
+from .agent.volume.copying import read_files
+from .backends import fetching, files
 from .backends.base import Backend, OnProgress, Progress, Serving, Submission
 from .backends.comparison import Comparison, compare
 from .backends.following import Active, resolve, unfinished, watch
 from .backends.local.backend import LOCAL_DATA, LocalBackend
 from .backends.logs import ALL, SETUP, LogReader, Restarts
-from .backends.status import Ranking, RunStatus, rank, status_of
+from .backends.status import CUT_SHORT, Ranking, RunStatus, rank, same_sweep, status_of
 from .config import overrides, stackfile
 from .errors import Failure, UsageError
-from .text import count, line
+from .text import line
 
 RESULTS = "results"
 _STOP_SECONDS = 120
@@ -41,7 +40,7 @@ class WaitTimeout(Failure):
 class Client:
     """The runs of a stack, or with `local` those of `tfeks run`. Only `shell` prints, and nothing exits.
 
-    `run` is an id or its beginning. Without one, an operation is about the active runs, else the newest.
+    `run` is an id or its beginning. Without one, an operation is about the caller's latest run or sweep.
     """
 
     def __init__(
@@ -96,7 +95,7 @@ class Client:
         if status.state == "succeeded" and not from_scratch:
             raise Failure(f"{run} has succeeded, so nothing is left to do. --from-scratch trains it again.")
         if from_scratch:
-            self._refuse_served(run, "nothing was moved")
+            self._refuse_needed(run, active, "nothing was moved")
         self._backend.retry(run, from_scratch=from_scratch)
         return run
 
@@ -105,7 +104,8 @@ class Client:
         if run is not None:
             return self._backend.shell(self._select(run)[0][0], task, command)
         active = self._backend.active_runs()
-        running = [each for each in active if status_of(each, None, active[each]).state == "running"]
+        own = unfinished(self._backend.own_runs(active), active)
+        running = [each for each in own if status_of(each, None, active[each]).state == "running"]
         if running[1:]:
             raise UsageError(line(f"{len(running)} runs are running. Name one: {', '.join(running)}."))
         return self._backend.shell(running[0] if running else None, task, command)
@@ -125,7 +125,7 @@ class Client:
             ids = [resolve(run, ids)]
         runs = [status_of(each, None, active[each]) for each in ids] if error else self._statuses(ids, active)
         runs.sort(key=lambda each: (each.deployed, each.created or ""), reverse=True)
-        ranking = rank(runs, metric, ascending) if run is None else None
+        ranking = rank(runs, self._backend.own_runs(active), metric, ascending) if run is None else None
         return Status(sorted(runs, key=lambda each: each.rank or math.inf), ranking, str(error) if error else None)
 
     def logs(
@@ -163,7 +163,7 @@ class Client:
         self._backend.close()  # so that no pod idles through a long run
         (active,) = deque(watch(self._backend, self._progress, ids, active, timeout), maxlen=1)
         runs = [status_of(each, None, active.get(each)) for each in ids]
-        if metrics or any(each.state in ("failed", "unknown") for each in runs):
+        if metrics or any(each.state in CUT_SHORT for each in runs):
             try:
                 runs = self._statuses(ids, active, fail_fast=True)
             except Failure as error:
@@ -177,22 +177,19 @@ class Client:
     ) -> list[Path]:
         """Copies each run's folder, or `only` these parts of it, into `output`. Returns the copies."""
         files.refuse_url(output, "Fetch into a folder, then copy that, as with `aws s3 sync FOLDER s3://BUCKET/PATH`.")
-        parts = files.parts_of_run(only)
-        (ids, active), volume, root = self._select(run), self._backend.volume(), self._cwd / (output or RESULTS)
-        present = files.present(volume, ids, parts, self._progress)
-        ids = list(dict.fromkeys(name.partition("/")[0] for name in present))
+        parts, root = files.parts_of_run(only), self._cwd / (output or RESULTS)
+        ids, active = self._select(run)
+        volume = self._backend.volume()
+        found = fetching.present(volume, ids, parts, self._progress)
         for each in unfinished(ids, active):
-            self._progress(Progress(f"{each} has not ended, so its files may be incomplete.", warning=True))
+            self._progress(Progress(f"{each} has not ended, so these are its files so far.", warning=True))
         if isinstance(self._backend, LocalBackend):
             files.refuse_nesting(self._backend.data / "runs", root)
         if not root.is_dir():
             root.mkdir(parents=True)
             if output is None:  # keeps models out of git, and out of the next run's code under `source: .`
                 (root / ".gitignore").write_text("*\n")
-        with closing(volume.read(present)) as items:
-            label = f"Fetch of {ids[0] if len(ids) == 1 else count(len(ids), 'run')}"
-            files.copy(label, items, partial(write_files, root=root), self._progress)
-        return [root / each for each in ids]
+        return fetching.fetch(volume, found, parts, root, self._progress)
 
     def upload(self, src: str | Path, dest: str | None = None) -> PurePosixPath:
         """Copies a file or a folder to the volume. Returns the path at which runs see it."""
@@ -226,17 +223,20 @@ class Client:
     def rm(self, run: str, *, confirm: Callable[[RunStatus], bool] = lambda _: True) -> str | None:
         """Deletes a run that has ended, and returns its whole id; or None if `confirm` declines."""
         (run,), active = self._select(run)
-        _refuse_live(run, active)
-        self._refuse_served(run, "nothing was deleted")
-        if not confirm(*self._statuses([run], active)):
+        if unfinished([run], active):
+            raise Failure(line(f"{run} is queued or running, so nothing was deleted. Stop it first."))
+        self._refuse_needed(run, active, "nothing was deleted")
+        (shown,), volume = self._statuses([run], active), self._backend.volume()
+        if not confirm(shown):
             return None
-        volume = self._backend.volume()
-        volume.kind("runs")  # a pod that left during the question is replaced before the check, not after it
-        _refuse_live(run, self._backend.active_runs())
-        self._refuse_served(run, "nothing was deleted")
         with files.failures():
-            deque(volume.remove(run), maxlen=0)
-        self._backend.forget(run)
+            with self._backend.holding(run):
+                self._refuse_needed(run, self._backend.active_runs(), "nothing was deleted")
+                if (self._statuses([run], {})[0].attempts or 0) != (shown.attempts or 0):
+                    raise Failure(line(f"{run} has trained again meanwhile, so nothing was deleted."))
+                volume.remove(run)
+                self._backend.forget(run)
+            deque(volume.sweep_up(), maxlen=0)
         return run
 
     def tensorboard(self, port: int | None = None) -> AbstractContextManager[str]:
@@ -251,10 +251,13 @@ class Client:
         """The served run and its replicas; None if the stack serves none."""
         return self._backend.serving()
 
-    def _refuse_served(self, run: str, outcome: str) -> None:
+    def _refuse_needed(self, run: str, active: Active, outcome: str) -> None:
         if run in self._backend.served_runs():
             advice = "Change or remove serving.run, run `pulumi up`, and let the old replicas stop."
             raise Failure(line(f"{run} is being served, so {outcome}. {advice}"))
+        for other in self._statuses(unfinished(active, active), active):
+            if other.settings.get("resumeFrom") == run:
+                raise Failure(line(f"{other.id} resumes from {run}, so {outcome}. Wait for it, or stop it first."))
 
     def _statuses(self, ids: Sequence[str], active: Active, *, fail_fast: bool = False) -> list[RunStatus]:
         stored = self._backend.volume(fail_fast=fail_fast).runs(ids)
@@ -264,18 +267,20 @@ class Client:
         active, volume = self._backend.active_runs(), self._backend.volume()
         if run is not None:
             return [run if run in active else resolve(run, {*active, *volume.run_ids()})], active
-        if active:
-            return sorted(active), active
-        if not (stored := self._statuses(volume.run_ids(), {})):
-            raise Failure(f"there is no run yet. Start one with `{self._backend.start_command}`.")
-        return [max(stored, key=lambda each: each.updated or each.created or "").id], active
+        if own := self._backend.own_runs(active):
+            return own, active
+        stored = self._own(self._statuses(sorted({*volume.run_ids(), *active}), active))
+        if not stored:
+            raise Failure(f"there is no run yet of yours. Start one with `{self._backend.start_command}`, or name one.")
+        newest = max(stored, key=lambda each: each.updated or each.created or "")
+        return [each.id for each in same_sweep(stored, newest)], active
+
+    def _own(self, runs: list[RunStatus]) -> list[RunStatus]:
+        """Pulumi's and local ones have no owner."""
+        user = self._backend.user() if any(each.owner for each in runs) else None
+        return [each for each in runs if not user or each.owner in (user, None)]
 
 
 def _check_task(run: str, task: str | None, tasks: Sequence[str]) -> None:
     if tasks and task not in (None, ALL, SETUP, *tasks):
         raise UsageError(line(f"--task: {run} has no task {task}. Use one of: {', '.join([*tasks, ALL])}."))
-
-
-def _refuse_live(run: str, active: Active) -> None:
-    if unfinished([run], active):
-        raise Failure(line(f"{run} is queued or running, so nothing was deleted. Stop it first."))

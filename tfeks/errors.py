@@ -24,4 +24,4 @@ class PassphraseNeeded(Failure):
 
 
 class AlreadyExists(Failure):
-    """The cluster has an object of that name."""
+    """Another command was quicker: it has made, changed or locked that object."""

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from tests.support import write_wheel
-from tfeks.agent.packages import describe
-from tfeks.agent.state import Fatal
+from tfeks.agent.launcher.packages import describe
+from tfeks.agent.outcomes import Fatal
 
 pytestmark = pytest.mark.slow
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "wheels"}

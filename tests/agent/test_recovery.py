@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support import wait_for
-from tfeks.agent.coordinator import MAX_RESTARTS
+from tfeks.agent.coordinator.policy import MAX_RESTARTS
 from tfeks.agent.launch import COORDINATOR
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support import REPOSITORY, RunDirectory, wait_for
 
-SITE = REPOSITORY / "tfeks/agent/site"
+SITE = REPOSITORY / "tfeks/agent/hooks"
 SCRIPTS = Path(__file__).with_name("scripts")
 QUIET = {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
@@ -28,6 +28,7 @@ def variables(run_dir: Path, addresses: list[str], index: int) -> dict[str, str]
         "TFEKS_INDEX": str(index),
         "TFEKS_WORKERS": str(len(addresses)),
         "TFEKS_RUN_DIR": str(run_dir),
+        "TFEKS_WORK_DIR": str(run_dir.with_name(f"work-{index}")),
         "PYTHONPATH": str(SITE),
     }
 

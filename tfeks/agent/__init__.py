@@ -1,1 +1,1 @@
-"""The launcher, PID 1 of every container. It runs on the image's Python: 3.9+, standard library only."""
+"""All that runs in a pod, on the image's Python: 3.9+, standard library only. contents.py lists each pod's part."""

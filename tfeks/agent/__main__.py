@@ -13,7 +13,7 @@ if __name__ == "__main__":
         sys.exit(watcher.main())
     if sys.argv[1].startswith("mpi-"):
         os._exit(import_module(f"tfeks.agent.mpi.{sys.argv[1][4:]}").main(*sys.argv[2:]))
-    from tfeks.agent.main import main
+    from tfeks.agent.launcher.main import main
 
     status = main(sys.argv[1])
     sys.stdout.flush()

@@ -65,6 +65,21 @@ class Child:
         """The process and its descendants. Empty on macOS."""
         return marked(self._mark)
 
+    def left_behind(self) -> list[int]:
+        """Once it has exited: the processes that it started and that live on. On macOS only their group's id."""
+        if not os.path.exists("/proc/self"):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, 0)
+                return [self._process.pid]
+            return []
+        found = set(self.pids())
+        for path in Path("/proc").glob("[0-9]*"):  # one that has dropped its variables may still be in the session
+            with suppress(OSError, ValueError):
+                state, _, _, session, *_ = _stat(int(path.name))
+                if int(session) == self._process.pid and state != b"Z":
+                    found.add(int(path.name))
+        return sorted(found)
+
     def kill_after(self, seconds: float) -> None:
         def expire() -> None:
             if self.status is None:

@@ -1,4 +1,4 @@
-"""Whether a run's tasks talk to each other, from Linux's table of TCP connections."""
+"""Linux's table of TCP connections. It can show that tasks talk to each other, but never that they did not."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-OBSERVABLE = os.path.exists("/proc/net/tcp")
 _CONNECTING, _LISTENING = "02", "0A"
 _IPV4_IN_IPV6 = "0000000000000000FFFF0000"
 _STARTERS = re.compile(
@@ -24,13 +23,13 @@ class Connection(NamedTuple):
     by_script: bool = True  # torchrun's and mpirun's own processes connect whatever the script does
 
 
-def _table() -> Iterator[tuple[Connection, str]]:
-    """Each connection with its socket's name. One that has closed stays listed for a minute."""
+def _table(*, listening: bool = False) -> Iterator[tuple[Connection, str]]:
+    """Each connection with its socket's name. One that has closed mostly stays listed for a minute."""
     for name in ("tcp", "tcp6"):
         with suppress(OSError):
             for row in Path("/proc/net", name).read_text().splitlines()[1:]:
                 _, local, remote, state, *rest = row.replace(_IPV4_IN_IPV6, "").split()
-                if state not in (_CONNECTING, _LISTENING):
+                if state != _CONNECTING and (state == _LISTENING) == listening:
                     yield Connection(local, remote), f"socket:[{rest[5]}]"
 
 
@@ -50,11 +49,5 @@ def held_by(pids: Iterable[int]) -> list[Connection]:
     return [each._replace(by_script=sockets[name]) for each, name in _table() if name in sockets][:_MOST]
 
 
-def any_between(held: dict[str, list[Connection]]) -> bool:
-    """Whether two tasks hold the two ends of one connection."""
-    owners = {(each.local, each.remote): task for task, connections in held.items() for each in connections}
-    return any(
-        each.by_script and owners.get((each.remote, each.local), task) != task
-        for task, connections in held.items()
-        for each in connections
-    )
+def is_listening(port: int) -> bool:
+    return any(each.local.endswith(f":{port:04X}") for each, _ in _table(listening=True))

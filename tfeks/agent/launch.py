@@ -12,7 +12,7 @@ from typing import Any
 
 from ..strategies import STRATEGIES, Strategy, TaskContext
 from ..strategies.base import index, role
-from . import layout, masking
+from . import layout, masking, record
 
 COORDINATOR = "coordinator-0"
 _PORTS = {"coordinator": 2219, "chief": 2220, "ps": 2221, "worker": 2222, "evaluator": 2223}
@@ -45,7 +45,8 @@ class Launch:
     stall_timeout: int
     total_timeout: int
     finish_timeout: int
-    success_policy: str
+    success_policy: str | None
+    lead_decides: bool  # for run.json
     secrets: list[str]
     first_sound_keras: str
     notify: str | None  # the variable with the webhook's URL
@@ -62,7 +63,7 @@ class Launch:
     submission: str  # changes when the Job is made again
     run_dir: Path
     data_dir: Path
-    scratch_dir: Path
+    scratch_dir: Path  # the launcher's own, on the local disk
     local_ports: dict[str, int]  # under `tfeks run`, where all tasks share one address
 
     @classmethod
@@ -76,7 +77,7 @@ class Launch:
             submission=os.environ["TFEKS_SUBMISSION"],
             run_dir=Path(os.environ["TFEKS_RUN_DIR"]),
             data_dir=Path(os.environ["TFEKS_DATA_DIR"]),
-            scratch_dir=Path(os.environ["TFEKS_SCRATCH_DIR"]) / f"tfeks-{container}",
+            scratch_dir=Path(os.environ["TFEKS_SCRATCH_DIR"]).with_name(f"tfeks-{container}"),
             local_ports=json.loads(os.environ.get("TFEKS_LOCAL_PORTS", "{}")),
         )
 
@@ -124,8 +125,7 @@ class Launch:
 
     @property
     def private_dir(self) -> Path:
-        """The launcher's own files, outside `runs/` so that neither TensorBoard nor `fetch` walks them."""
-        return self.data_dir / ".tfeks" / self.id
+        return record.private_dir(self.run_dir)
 
     @property
     def secret_values(self) -> list[bytes]:
@@ -134,6 +134,10 @@ class Launch:
     def is_replaceable(self, task: str) -> bool:
         """A worker that serves a chief holds no state: the others go on without it, and it can rejoin."""
         return self.has_chief and role(task) == "worker"
+
+    def folder_owner(self, task: str) -> str:
+        """An evaluator works in the lead's folder, as TensorFlow itself looks there for new checkpoints."""
+        return self.lead if role(task) == "evaluator" else task
 
     def address(self, task: str) -> tuple[str, int]:
         if self.local_ports:

@@ -3,6 +3,7 @@
 DATA = "/data"
 DATASETS = "/datasets"
 SCRATCH = "/tmp"
+SCRIPT_SCRATCH = f"{SCRATCH}/tfeks-scratch"  # the one folder of a script's whose files are not kept
 
 # The launcher finds the others beside itself, so that `tfeks run` can put them anywhere.
 LAUNCHER = "/tfeks/pod"
@@ -17,11 +18,15 @@ LAUNCH_FILE = "launch.json"
 STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submission to stop
 SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
 MPI_JOINED_FILE = "mpi.joined"  # there too: a rank has called MPI_Init under the run's mpirun
-FROM_SCRATCH = "TFEKS_FROM_SCRATCH"
+FACTS_VARIABLE = "TFEKS_FACTS_FILE"  # where a task's processes note whether they connect
 
 SECRETS = "/tfeks/secrets"  # in the watcher
 WATCHED_LABEL, WATCH_ANNOTATION = "tfeks.io/watcher", "tfeks.io/watch"  # on a run's pods
+RUN_LABEL, OWNER_ANNOTATION = "tfeks.io/run", "tfeks.io/owner"
 ENDED_ANNOTATION = "tfeks.io/stopped"  # on a Job that `tfeks stop` or the watcher has ended
 
 FATAL = 78  # the run has failed, and a retry cannot help
 TERMINATED = 143  # stopped from outside; exit 0 would mark this index complete
+
+# When a whole run is stopped, one pod can be gone before SIGTERM has reached the next. The signal gets this long.
+SIGTERM_LAG_SECONDS = 5

@@ -49,12 +49,11 @@ class Output:
         """Reads `pipe` to its end. A full or failing volume loses log lines, but never blocks the script."""
         log = -1
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            log = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            log = self._open()
             os.write(log, f"tfeks: {heading}\n".encode())
         except OSError as error:
             say(f"cannot write {self._path}: {error.strerror}")
-        sync_at: float | None = time.monotonic()
+        sync_at: float | None = time.monotonic() + _SYNC_SECONDS
         while True:
             if select.select([pipe], [], [], None if sync_at is None else _SYNC_SECONDS)[0]:
                 data = os.read(pipe, 1 << 16)
@@ -66,13 +65,27 @@ class Output:
                     break
                 sync_at = sync_at or self.last_seen + _SYNC_SECONDS
             if sync_at and time.monotonic() >= sync_at:
-                sync_at = None
+                sync_at, log = None, self._restored(log)
                 with suppress(OSError):
                     os.fsync(log)  # NFS would keep the lines from `tfeks logs` for half a minute
         if not self._at_line_start:
             self._emit(log, b"\n")
         with suppress(OSError):
-            os.close(log)
+            os.close(self._restored(log))
+
+    def _open(self) -> int:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        return os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
+
+    def _restored(self, log: int) -> int:
+        """If the script has deleted the log, writes it again from the file that is still open."""
+        with suppress(OSError):
+            if log >= 0 and not self._path.exists():
+                deleted, log, offset = log, self._open(), 0
+                with open(deleted, "rb"):  # closes it
+                    while block := os.pread(deleted, 1 << 16, offset):
+                        offset += os.write(log, block)
+        return log
 
     def note(self, message: str) -> None:
         """A line of the launcher's own, once the task's output has ended."""

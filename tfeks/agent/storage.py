@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,24 @@ def retried(access: Callable[[], T]) -> T:
         if error.errno != errno.ESTALE:
             raise
     return access()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A kill at any moment leaves the old file or the whole new one. Writers of one path must take turns."""
+
+    def write() -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.partial")
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+    try:
+        retried(write)
+    except FileNotFoundError:  # a script is emptying the folder
+        write()
 
 
 @contextmanager

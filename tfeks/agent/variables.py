@@ -1,13 +1,17 @@
-"""Fills in the variables that tfeks sets, where no shell would."""
+"""A command as a task runs it: with tfeks's variables filled in, and with pipes that hide no failure."""
 
 from __future__ import annotations
 
 import os
 import re
+import shutil
+import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+NO_PIPEFAIL = "has a pipe, but the image has no shell that reports a failure before one. Add bash, or remove the pipe"
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _REFERENCE = re.compile(r"(?<!\$)\$(?:(\w+)|\{(\w+)\}|\((\w+)\))", re.ASCII)
 
 
@@ -27,6 +31,21 @@ def shell_text_index(command: Sequence[str]) -> int | None:
     shell = next((at for at, word in enumerate(command) if os.path.basename(word) in SHELLS), len(command))
     options = (at for at in range(shell + 1, len(command) - 1) if re.fullmatch(r"-[a-z]*c[a-z]*", command[at]))
     return next((at + 1 for at in options), None)
+
+
+def with_pipefail(command: Sequence[str], path: str | None) -> list[str] | None:
+    """A shell's text, changed to fail when any program of a pipe does. None if no shell on `path` can do that."""
+    words, at = list(command), shell_text_index(command)
+    if at is None or not _PIPE.search(words[at]):
+        return words
+    shell = next(place for place, word in enumerate(words) if os.path.basename(word) in SHELLS)
+    words[at] = f"set -o pipefail; {words[at]}"
+    for choice in ([words[shell]], ["bash", "--posix", "-O", "xpg_echo"]):  # dash lacks it; bash can act like dash
+        if program := shutil.which(choice[0], path=path):
+            trial = subprocess.run([program, *choice[1:], "-c", "set -o pipefail"], capture_output=True)
+            if trial.returncode == 0:
+                return [*words[:shell], *choice, *words[shell + 1 :]]
+    return None
 
 
 def expand_command(command: Sequence[str], variables: Mapping[str, str]) -> list[str]:

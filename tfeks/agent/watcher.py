@@ -1,7 +1,8 @@
-"""One small pod in each namespace, for the two faults that neither a launcher nor Kubernetes can mend.
+"""One small pod in each namespace, for what neither a launcher nor Kubernetes can do.
 
 - A pod that cannot pull its image or mount a volume holds its node until the Job's deadline.
 - The Job controller doubles its delay each time that it replaces a pod, however long that pod had run.
+- How a Job has ended is forgotten with the Job: see ledger.py.
 """
 
 from __future__ import annotations
@@ -11,12 +12,14 @@ import os
 import signal
 import ssl
 import sys
+import threading
 import time
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
 
-from . import layout, notify
+from . import layout, ledger, notify
 from .output import say
 
 Object = dict[str, Any]
@@ -30,6 +33,7 @@ _CANNOT_MOUNT = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
 def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    threading.Thread(target=_note_endings, daemon=True).start()
     stuck_since: dict[str, float] = {}
     while True:
         try:
@@ -37,6 +41,35 @@ def main() -> int:
         except (OSError, ValueError) as error:
             say(f"cannot reach the cluster: {error}")
         time.sleep(_POLL_SECONDS)
+
+
+def _note_endings() -> None:
+    """Each watch begins with every Job that there is."""
+    noted: dict[str, Object] = {}  # by the Job's uid, so that a note which has moved to the volume does not come back
+    while True:
+        try:
+            with _open(
+                f"apis/batch/v1/jobs?labelSelector={layout.RUN_LABEL}&watch=1&timeoutSeconds=300", 330
+            ) as events:
+                for event in map(json.loads, events):
+                    if event["type"] == "DELETED":
+                        noted.pop(event["object"]["metadata"]["uid"], None)
+                    elif event["type"] != "ERROR":
+                        _note_ending(event["object"], noted)
+        except (OSError, ValueError, HTTPException) as error:
+            say(f"cannot follow the Jobs: {error}")
+        time.sleep(1)
+
+
+def _note_ending(job: Object, noted: dict[str, Object]) -> None:
+    metadata, labels = job["metadata"], job["spec"]["template"]["metadata"].get("labels", {})
+    is_ours = labels.get(layout.WATCHED_LABEL) == os.environ["TFEKS_WATCHES"]
+    if is_ours and "deletionTimestamp" not in metadata and ledger.is_cut_short(job):
+        pods = _call(f"api/v1/pods?labelSelector=batch.kubernetes.io/controller-uid={metadata['uid']}")["items"]
+        if noted.get(metadata["uid"]) != (ending := ledger.ending(job, pods)):
+            note = {ledger.END + metadata["name"]: json.dumps(ending)}
+            _call(f"api/v1/configmaps/{os.environ['TFEKS_LEDGER']}", {"data": note})
+            noted[metadata["uid"]] = ending
 
 
 def _look(stuck_since: dict[str, float]) -> dict[str, float]:
@@ -60,7 +93,7 @@ def _look(stuck_since: dict[str, float]) -> dict[str, float]:
 
 def _cause(pod: Object) -> str | None:
     """None while it may only be slow, as with a large image."""
-    for container in (*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())):
+    for container in ledger.containers(pod):
         waiting = container["state"].get("waiting", {})
         if waiting.get("reason") in (*_CANNOT_PULL, *_CANNOT_CREATE):
             what = (
@@ -90,6 +123,11 @@ def _fail(pod: Object, reason: str) -> None:
 
 
 def _call(path: str, patch: Object | None = None) -> Object:
+    with _open(path, 20, patch) as answer:
+        return dict(json.load(answer))
+
+
+def _open(path: str, timeout: float, patch: Object | None = None) -> Any:
     """`path` leaves out the namespace, as in `api/v1/pods`."""
     group, _, rest = path.partition("v1/")
     host = os.environ["KUBERNETES_SERVICE_HOST"]
@@ -98,5 +136,4 @@ def _call(path: str, patch: Object | None = None) -> Object:
     headers = {"Authorization": f"Bearer {(_ACCOUNT / 'token').read_text()}"}  # read anew, as it is rotated
     headers["Content-Type"] = "application/merge-patch+json"
     request = Request(url, json.dumps(patch).encode() if patch else None, headers, method="PATCH" if patch else "GET")
-    with urlopen(request, timeout=20, context=ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")) as answer:
-        return dict(json.load(answer))
+    return urlopen(request, timeout=timeout, context=ssl.create_default_context(cafile=_ACCOUNT / "ca.crt"))

@@ -48,9 +48,12 @@ class Volume(Protocol):
     def kind(self, path: str) -> str | None: ...  # "file" or "folder"
     def entries(self, path: str) -> Iterable[Message]: ...  # each has `name`, `kind`, `size`, `modified`
     def content(self, path: str) -> bytes | None: ...  # a whole file of up to 16 MiB; None if it is absent
-    def put(self, path: str, text: str) -> None: ...  # a small file, atomically, with its folders
-    def remove(self, run: str) -> Iterable[None]: ...  # done once the result has been iterated
-    def read(self, sources: Mapping[str, str]) -> Generator[Item, None, None]: ...  # as `copying.read_files`
+    def note_end(self, run: str, ending: Message) -> None: ...  # as `record.ended`
+    def start_over(self, run: str) -> None: ...  # moves its files to earlier/
+    def remove(self, run: str) -> None: ...  # at once, but `sweep_up` frees the space
+    def sweep_up(self) -> Iterable[None]: ...  # done once the result has been iterated
+    def has(self, run: str, part: str) -> bool: ...  # whether `read` would find it
+    def read(self, parts: Mapping[str, Sequence[str]]) -> Generator[Item, None, None]: ...  # of each run's folder
     def write(self, items: Iterator[Item]) -> None: ...
 
     def runs(self, ids: Sequence[str]) -> Iterable[Message]:
@@ -61,6 +64,7 @@ class Backend(Protocol):
     start_command: str  # for messages
 
     def active_runs(self) -> Mapping[str, ActiveRun]: ...
+    def user(self) -> str | None: ...  # as an owner of runs
     def submit(self, overrides: Overrides) -> Submission: ...
     def stop(self, run: str) -> None: ...  # asks a live run to end
     def retry(self, run: str, *, from_scratch: bool) -> None: ...
@@ -70,10 +74,16 @@ class Backend(Protocol):
     def serving(self) -> Serving | None: ...
     def served_runs(self) -> set[str]: ...
 
+    def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
+        """Those that a command means when it names none. If empty, the volume has to tell."""
+
+    def holding(self, run: str) -> AbstractContextManager[None]:
+        """Keeps a run that has ended from starting. Fails if it is live."""
+
     def volume(self, *, fail_fast: bool = False) -> Volume:
         """With `fail_fast`, its methods raise rather than wait for a node or for storage."""
 
-    def forget(self, run_id: str) -> None:
+    def forget(self, run: str) -> None:
         """Drops whatever it still holds of a run that has ended, once the run's folders have been removed."""
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
@@ -20,6 +20,10 @@ RESERVED = ".tfeks"  # the launcher's locks and packages
 _MAX_WARNINGS = 10
 _PROGRESS_SECONDS = 0.1
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:(/|$)", re.IGNORECASE)  # one slash, or none, is what Path leaves of two
+
+
+class Incomplete(Failure):
+    """A copy has ended, but without some files."""
 
 
 class Entry(NamedTuple):
@@ -89,17 +93,6 @@ def parts_of_run(only: Iterable[str]) -> list[PurePosixPath]:
     return parts
 
 
-def present(volume: Volume, ids: Sequence[str], parts: Sequence[PurePosixPath], progress: OnProgress) -> dict[str, str]:
-    """The sources for `Volume.read`. It fails if the runs have none of these parts."""
-    wanted = {str(each / part): f"runs/{each / part}" for each in ids for part in parts}
-    found = {name: path for name, path in wanted.items() if volume.kind(path)}
-    if missing := ", ".join(path for name, path in wanted.items() if name not in found):
-        if not found:
-            raise Failure(line(f"the volume has no {missing} yet. `tfeks status` shows how far the run is."))
-        progress(Progress(line(f"the volume has no {missing} yet."), warning=True))
-    return found
-
-
 def copy(label: str, items: Iterator[Item], write: Callable[[Iterator[Item]], None], progress: OnProgress) -> None:
     """Hands `items` to `write`. Ends with a summary, and fails if a file could not be copied."""
     label, files, copied = line(label), 0, 0
@@ -131,4 +124,4 @@ def copy(label: str, items: Iterator[Item], write: Callable[[Iterator[Item]], No
         progress(Progress(line(text), warning=True))
     progress(Progress(f"{label}: {count(files, 'file')}, {decimal(copied)}, checksums verified."))
     if notes["failed"]:
-        raise Failure(f"{count(len(notes['failed']), 'file')} could not be copied.")
+        raise Incomplete(f"{count(len(notes['failed']), 'file')} could not be copied.")

@@ -1,10 +1,13 @@
 """A run's status, from its files and from whatever executes it, and the ranking of runs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
+from ..agent import record
+from ..agent.record import RunRecord
+from ..agent.volume.metrics import diverged
 from ..agent.volume.wire import Message
 from ..errors import UsageError
 from ..text import count, line, sentence
@@ -60,60 +63,68 @@ class ActiveRun(Protocol):
     def ended(self) -> bool: ...  # its processes have written all that they will
     @property
     def tasks(self) -> Sequence[str]: ...  # empty if only its logs can tell
-    def update(self, status: RunStatus, record: Message) -> None: ...  # sets the state, overruling run.json
+    @property
+    def ending(self) -> Message | None: ...  # how it was cut short, for `record.ended`
+    def update(self, status: RunStatus) -> None: ...  # without an ending it sets the state, overruling run.json
 
 
 def typed(source: Message, key: str, kind: type[T]) -> T | None:
     return value if isinstance(value := source.get(key), kind) else None
 
 
-def _numbers(source: Message, *names: str) -> dict[str, float]:
-    return {name: source[name] for name in names if type(source.get(name)) in (int, float) and 0 <= source[name] < 1e12}
+def _hourly(run: RunRecord, rate: float | None) -> float | None:
+    return None if rate is None else round(rate * run.seconds / 3600, 4)
 
 
-def _hourly(record: Message, rate: str) -> float | None:
-    found = _numbers(record, rate, "seconds")
-    return round(found[rate] * found["seconds"] / 3600, 4) if len(found) == 2 else None
-
-
-def _receipt(record: Message) -> Message | None:
-    times = _numbers(record, "seconds", "startup_seconds", "restart_seconds")
-    totals = {"node_hours": _hourly(record, "nodes"), "usd": _hourly(record, "usd_per_hour")}
-    return {"startup_seconds": 0, "restart_seconds": 0, **times, **totals} if "seconds" in times else None
+def _receipt(run: RunRecord) -> Message:
+    times = {"seconds": run.seconds, "startup_seconds": run.startup_seconds, "restart_seconds": run.restart_seconds}
+    return {**times, "node_hours": _hourly(run, run.nodes), "usd": _hourly(run, run.usd_per_hour)}
 
 
 def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> RunStatus:
     """`stored` is from `Volume.runs`, or None if the volume was not read."""
-    record: Message = stored["record"] if stored else {}
-    status = RunStatus(
-        run,
-        attempts=typed(record, "attempts", int),
-        created=typed(record, "created", str),
-        updated=typed(record, "updated", str),
-        trial=typed(record, "trial", dict) or {},
-        settings=typed(record, "settings", dict) or {},
-        metrics=(stored or {}).get("metrics", {}),
-        problem=(stored or {}).get("problem"),
-        warnings=[each for each in typed(record, "warnings", list) or [] if isinstance(each, str)],
-        git=typed(record, "git", dict),
-        owner=typed(record, "owner", str),
-        cost_usd=_hourly(record, "usd_per_hour"),
-    )
+    found = RunRecord.of(stored["record"]) if stored and stored["record"] else None
+    if active and (ending := active.ending):
+        found = record.ended(found, ending)  # as it will be once the Job is gone
+    status = RunStatus(run, metrics=(stored or {}).get("metrics", {}), problem=(stored or {}).get("problem"))
+    if found:
+        _describe(status, found)
     if active:
-        active.update(status, record)
-    elif record.get("status") == "running":
-        status.state, status.reason = "stopped", "nothing runs it any more, and it did not record how it ended."
-    elif record.get("status") == "succeeded":
-        status.state = "succeeded"
-    elif record.get("status") == "failed":
-        status.state = "stopped" if record.get("interrupted") else "failed"
-        status.reason, status.last_output = typed(record, "reason", str), typed(record, "last_output", str)
-    elif stored and not status.problem:
-        status.problem = "its run.json has no status that tfeks knows." if record else "it has no run.json."
-    gpu = _numbers(typed(record, "gpu", dict) or {}, *_GPU_FIELDS)
-    status.gpu = gpu if len(gpu) == len(_GPU_FIELDS) else None
-    status.receipt = _receipt(record) if status.state not in ("waiting", "running") else None
+        active.update(status)
+    if status.state == "unknown" and stored and not status.problem:
+        status.problem = "its run.json has no status that tfeks knows." if found else "it has no run.json."
+    if found and found.seconds and status.state not in ("waiting", "running"):
+        status.receipt = _receipt(found)
     return status
+
+
+def _describe(status: RunStatus, run: RunRecord) -> None:
+    status.attempts, status.created, status.updated = run.attempts, run.created, run.updated
+    status.trial, status.settings, status.warnings = run.trial, run.settings, run.warnings
+    status.git, status.owner, status.cost_usd = run.git, run.owner, _hourly(run, run.usd_per_hour)
+    gpu = {name: (run.gpu or {}).get(name) for name in _GPU_FIELDS}
+    status.gpu = gpu if all(isinstance(value, int | float) and 0 <= value < 1e12 for value in gpu.values()) else None
+    if run.status == "running":
+        status.state, status.reason = "stopped", "nothing runs it any more, and it did not record how it ended."
+    elif run.status == "succeeded":
+        status.state = "succeeded"
+    elif run.status == "failed":
+        status.state = "stopped" if run.interrupted else "failed"
+        status.reason, status.last_output = run.reason or None, run.last_output or None
+
+
+def same_sweep(runs: Sequence[RunStatus], trial: RunStatus) -> list[RunStatus]:
+    """The trials that differ from this one only in the swept values."""
+
+    def shared(run: RunStatus) -> Message:
+        fixed = typed(run.settings, "hyperparameters", dict) or {}
+        return run.settings | {"commands": None, "hyperparameters": fixed | dict.fromkeys(run.trial)}
+
+    def kind(run: RunStatus) -> object:
+        return run.id.rpartition("-")[0], run.trial.keys()
+
+    own, settings = kind(trial), shared(trial)
+    return [run for run in runs if kind(run) == own and shared(run) == settings] if trial.trial else [trial]
 
 
 class Ranking(NamedTuple):
@@ -121,10 +132,12 @@ class Ranking(NamedTuple):
     ascending: bool
 
 
-def rank(runs: Sequence[RunStatus], metric: str | None, ascending: bool | None) -> Ranking | None:
-    """Sets `rank`: on all runs if a metric is named, else on the trials of the deployed sweep."""
+def rank(runs: Sequence[RunStatus], own: Collection[str], metric: str | None, ascending: bool | None) -> Ranking | None:
+    """Sets `rank`: on all runs if a metric is named, else on the latest sweep's trials, by preference of `own` runs."""
     if metric is None:
-        runs = [run for run in [run for run in runs if run.deployed] or runs if run.trial]
+        trials = [run for run in runs if run.trial and (run.settings or run.metrics)]
+        chosen = [run for run in trials if run.id in own] or trials
+        runs = same_sweep(trials, max(chosen, key=lambda run: run.created or "")) if chosen else []
         metric = next((name for name in _DEFAULT_METRICS if any(name in run.metrics for run in runs)), None)
     names = sorted({name for run in runs for name in run.metrics})
     if metric is None or not names:
@@ -132,9 +145,9 @@ def rank(runs: Sequence[RunStatus], metric: str | None, ascending: bool | None) 
     if metric not in names:
         raise UsageError(line(f"--metric: no run has the metric {metric}. Use one of: {', '.join(names)}."))
     ascending = bool(_LOWER_IS_BETTER.search(metric)) if ascending is None else ascending
-    scored = [run for run in runs if type(run.metrics.get(metric)) in (int, float)]
+    scored = [run for run in runs if type(run.metrics.get(metric)) in (int, float) and not diverged(run.metrics)]
     scored.sort(key=lambda run: run.metrics[metric], reverse=not ascending)
-    scored.sort(key=lambda run: run.state in CUT_SHORT)  # an early score says little, and there may be no model
+    scored.sort(key=lambda run: (run.state in CUT_SHORT, run.state != "succeeded"))  # only a success has its model
     for place, run in enumerate(scored, 1):
         run.rank = place
     return Ranking(metric, ascending)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 RunArgument = Annotated[
-    str | None, typer.Argument(help="A run's id, or its beginning. Default: the deployed or live runs, or the newest.")
+    str | None, typer.Argument(help="A run's id, or its beginning. Default: your latest run or sweep.")
 ]
 NamedRun = Annotated[str, typer.Argument(help="A run's id, or its beginning.")]
 LocalOption = Annotated[bool, typer.Option("--local", help="The runs of `tfeks run`.")]

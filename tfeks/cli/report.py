@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from ..agent.volume.wire import Message
 from ..backends.base import Serving
-from ..backends.status import CUT_SHORT, Ranking, RunStatus
+from ..backends.status import Ranking, RunStatus
 from ..config.values import format_duration
 from ..text import line, plain, sentence
 
@@ -105,7 +105,7 @@ def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
     remarks += [text for run in runs for text in warnings(run)]
     if ranking:
         order = "lowest" if ranking.ascending else "highest"
-        last = " Runs that failed or were stopped come last." * any(r.rank and r.state in CUT_SHORT for r in runs)
+        last = " Runs that have succeeded come first." * any(run.rank and run.state != "succeeded" for run in runs)
         remarks.insert(0, f"Ranked by {line(ranking.metric)}, {order} first.{last}")
     if remarks:
         yield from ("", *remarks)

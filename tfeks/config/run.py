@@ -145,8 +145,10 @@ class Training(Section):
     restart_policy: Annotated[str, one_of("Never", "OnFailure")] = key(
         "Never", "`Never` or `OnFailure`. Only `Never` keeps evictions from counting as failures."
     )
-    success_policy: Annotated[str, one_of("Lead", "AllWorkers")] = key(
-        "Lead", "`AllWorkers`: a worker that does not exit 0 after the lead is a failure, and not only a warning."
+    success_policy: Annotated[str, one_of("Lead", "AllWorkers")] | None = key(
+        None,
+        "Unset: a worker that fails or is cut off after the lead [fails the attempt](recovery.md#the-end-of-a-run). "
+        "`Lead`: only the lead counts. `AllWorkers`: workers that only wait must exit 0 too.",
     )
     timeouts: Timeouts = key({}, "")
     priority: Annotated[str, one_of("low", "normal", "high")] = key(

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent.masking import SHORTEST
-from ..agent.variables import shell_text_index
 from ..strategies import TaskContext
 from . import values
 from .models import RunSpec
@@ -19,9 +17,7 @@ def warnings(run: RunSpec, raw: dict[str, Any]) -> Iterator[Problem]:
         for check in (
             _not_distributed,
             _booleans,
-            _pipes,
             _environment,
-            _short_secrets,
             _starved_gpus,
             _left_out_packages,
         ):
@@ -54,7 +50,7 @@ def _not_distributed(run: RunSpec) -> Iterator[Problem]:
             fix = "Use `strategy: pytorch`."
         yield Problem(
             "training.strategy",
-            f"{training.strategy}, but nothing in training.source sets that up, so each task would train alone. {fix}",
+            f"{training.strategy}, but nothing in training.source sets that up. Tasks that train alone fail. {fix}",
         )
 
 
@@ -75,17 +71,6 @@ def _booleans(run: RunSpec) -> Iterator[Problem]:
             yield Problem(key, f"false leaves --{name} out, which the script takes as true. Use its negative flag.")
 
 
-def _pipes(run: RunSpec) -> Iterator[Problem]:
-    training = run.training
-    scripts = [command[at] for command in training.role_commands.values() if (at := shell_text_index(command))]
-    if any(re.search(r"(python|torchrun)[^\n;]*[^|]\|(?!\|)", text) and "pipefail" not in text for text in scripts):
-        yield Problem(
-            "training.command",
-            "has a pipe, and a shell reports only its last program's status, so a failed script would count as a "
-            "success. Remove it: tfeks keeps the output in logs/.",
-        )
-
-
 def _environment(run: RunSpec) -> Iterator[Problem]:
     training = run.training
     lead = TaskContext(training.tasks[0], dict.fromkeys(training.tasks, ("", 0)), 0, dict.fromkeys(training.env, "own"))
@@ -96,14 +81,6 @@ def _environment(run: RunSpec) -> Iterator[Problem]:
             yield Problem(key, "is ignored: tfeks sets it, to give each task its place in the run. Remove it.")
         elif re.search(rf"\$[{{(]?{name}\b", training.env.get(name, "")):
             yield Problem(key, f"keeps ${name} as text. To extend the variable, export it in a `shell: true` command.")
-
-
-def _short_secrets(run: RunSpec) -> Iterator[Problem]:
-    for name, value in run.training.secret_env.items():
-        if 0 < len(value.get_secret_value().strip()) < SHORTEST:
-            yield Problem(
-                f"training.secretEnv.{name}", f"has fewer than {SHORTEST} characters, so logs do not mask it."
-            )
 
 
 def _starved_gpus(run: RunSpec) -> Iterator[Problem]:

@@ -59,11 +59,11 @@ def run_objects(spec: RunSpec, only: Run | None = None) -> tuple[list[Manifest],
 
     def objects(run: Run) -> RunObjects:
         settings, origin = [files.hyperparameters(spec, run), files.launch(spec, run)], files.origin(spec, run)
-        folders = {layout.LAUNCHER: [launcher], layout.CONFIG: settings, layout.CODE: code, layout.ORIGIN: [origin]}
+        folders = {layout.LAUNCHER: launcher, layout.CONFIG: settings, layout.CODE: code, layout.ORIGIN: [origin]}
         network = job.service(spec, run), job.network_policy(spec, run)
         return RunObjects(run, settings[0], settings[1], origin, *network, job.job(spec, run, folders))
 
-    return [launcher, *code] if spec.training.enabled else [], [objects(run) for run in chosen]
+    return [*launcher, *code] if spec.training.enabled else [], [objects(run) for run in chosen]
 
 
 def build(config: Config) -> Workload:

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..agent.layout import ENDED_ANNOTATION
+from ..agent.layout import ENDED_ANNOTATION, OWNER_ANNOTATION
+from ..agent.layout import RUN_LABEL as RUN_LABEL
 from ..config.fields import Ingress
 
 Manifest = dict[str, Any]
 
-RUN_LABEL = "tfeks.io/run"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "tfeks"}
 SERVICE_ACCOUNT = "training"
 RBAC = "rbac.authorization.k8s.io"
-# Annotations of a Job: who submitted it, that `submit` has not finished making it, and who stopped it.
-OWNER, DRAFT, STOPPED = "tfeks.io/owner", "tfeks.io/draft", ENDED_ANNOTATION
+# Annotations of a Job: who submitted it, that a command is still at work on it, and who stopped it.
+OWNER, DRAFT, STOPPED = OWNER_ANNOTATION, "tfeks.io/draft", ENDED_ANNOTATION
 USER = 1000  # uid and gid of every pod, and so of every file on the volume
 
 GPU = "nvidia.com/gpu"

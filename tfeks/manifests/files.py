@@ -6,11 +6,9 @@ Each is named for its content. A change therefore replaces the Job, and never al
 import base64
 import json
 import math
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from ..agent import layout
+from ..agent import contents, layout
 from ..catalog import versions
 from ..config import RunSpec, pod_template, requirements
 from ..config.values import format_duration
@@ -19,7 +17,6 @@ from .identity import Run, digest, sweep_id
 
 # In base64 this still fits the 256 KiB annotation that `kubectl apply` adds.
 CHUNK_BYTES = 192_000
-_LAUNCHER_FILES = ("__init__.py", "agent/*.py", "agent/site/*.py", "strategies/*.py")
 _POD_KEYS = {
     *("name", "strategy", "worker", "parameter_server", "node_selector", "tolerations", "image_pull_secrets"),
     *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify", "pool"),
@@ -40,19 +37,17 @@ def _prefix(spec: RunSpec, only: Run | None) -> str:
     return only.id if only else f"sweep{spec.platform.suffix}"
 
 
-@cache
-def launcher_source(*more_patterns: str) -> dict[str, str]:
-    """By path within the pods' launcher folder."""
-    root = Path(layout.__file__).parents[2]
-    files = sorted(file for pattern in (*_LAUNCHER_FILES, *more_patterns) for file in root.glob(f"tfeks/{pattern}"))
-    return {file.relative_to(root).as_posix(): file.read_text(encoding="utf-8") for file in files}
+def as_data(source: dict[str, str]) -> dict[str, str]:
+    return {path.replace("/", FOLDER_MARK): text for path, text in source.items()}
 
 
-def launcher(spec: RunSpec, only: Run | None) -> Manifest:
-    """`only` is the one run that mounts it; None in a sweep whose trials share it. Likewise for the code."""
-    source = launcher_source(*spec.training.rules.launcher_files)
-    data = {path.replace("/", FOLDER_MARK): text for path, text in source.items()}
-    return _config_map(spec, f"{_prefix(spec, only)}-launcher-{digest(data)}", only, large=True, data=data)
+def launcher(spec: RunSpec, only: Run | None) -> list[Manifest]:
+    """`only` is the one run that mounts them; None in a sweep whose trials share them. Likewise for the code."""
+    parts = {part: as_data(contents.source(part)) for part in contents.of_run(spec.training.strategy)}
+    return [
+        _config_map(spec, f"{_prefix(spec, only)}-{part}-{digest(data)}", only, large=True, data=data)
+        for part, data in parts.items()
+    ]
 
 
 def code(spec: RunSpec, only: Run | None) -> list[Manifest]:
@@ -137,6 +132,7 @@ def launch(spec: RunSpec, run: Run) -> Manifest:
         "total_timeout": training.timeouts.total,
         "finish_timeout": training.timeouts.finish,
         "success_policy": training.success_policy,
+        "lead_decides": training.success_policy == "Lead",
         "first_sound_keras": versions.FIRST_SOUND_KERAS,
         "keras_upgrade": _keras_upgrade(spec),
         "secrets": sorted({*training.secret_env, *pod_template.secret_variables(training.template)}),

@@ -95,7 +95,7 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
         body["initContainers"] = [server | {"restartPolicy": "Always"}]
     if spec.placement.waits_for_nodes:  # unlike the Job's deadline, this one starts when the pod gets its node
         body["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
-    watch_labels, watch_annotations = watcher.pod_metadata(spec)
+    watch_labels, watch_annotations = watcher.pod_metadata(spec, run)
     metadata = {
         "labels": {**MANAGED_BY, COMPONENT_LABEL: "training", RUN_LABEL: run.id, **placement_labels, **watch_labels},
         "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", **watch_annotations},
@@ -153,7 +153,7 @@ def _environment(spec: RunSpec, run: Run, gpus: int) -> list[Manifest]:
         "TFEKS_DATA_DIR": layout.DATA,
         "TFEKS_DATASETS_DIR": layout.DATASETS,
         "TFEKS_HYPERPARAMETERS": f"{layout.CONFIG}/{layout.HYPERPARAMETERS_FILE}",
-        "TFEKS_SCRATCH_DIR": layout.SCRATCH,
+        "TFEKS_SCRATCH_DIR": layout.SCRIPT_SCRATCH,
         # CUDA images ask the runtime for every GPU of the node, whatever the pod requested.
         **({} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}),
         **run.settings["env"],

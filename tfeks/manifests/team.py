@@ -15,7 +15,7 @@ def platform_info(platform: PlatformInfo) -> Manifest:
 
 
 def submitted_runs(platform: PlatformInfo) -> Manifest:
-    """Owns every submitted Job, so deleting it ends them. `submit` lists their ids in it, and Pulumi never edits it."""
+    """Owns every submitted Job, so deleting it ends them. It is also the runs' ledger, which Pulumi never edits."""
     return manifest("v1", "ConfigMap", f"tfeks-runs{platform.suffix}", platform.namespace)
 
 

@@ -2,10 +2,10 @@
 
 import json
 
-from ..agent import layout
+from ..agent import contents, layout
 from ..catalog import versions
 from ..config import PlatformInfo, RunSpec
-from . import files
+from . import files, team
 from .common import (
     AWAIT_CREATION,
     COMPONENT_LABEL,
@@ -19,13 +19,10 @@ from .common import (
     restricted_pod,
     rule,
 )
-from .identity import digest
+from .identity import Run, digest
 from .namespace import SECRET
 
-_MODULES = (
-    "__init__.py",
-    *(f"agent/{name}.py" for name in ("__init__", "__main__", "layout", "masking", "notify", "output", "watcher")),
-)
+_MOST_TRIAL_BYTES = 1000  # the ledger gets them if the run never starts
 _BEFORE_REQUEUE_SECONDS = 13 * 60  # Kueue would put the run back in the queue after 15 minutes, again and again
 
 
@@ -33,27 +30,27 @@ def _name(platform: PlatformInfo) -> str:
     return f"tfeks-watcher{platform.suffix}"
 
 
-def pod_metadata(spec: RunSpec) -> tuple[dict[str, str], dict[str, str]]:
+def pod_metadata(spec: RunSpec, run: Run) -> tuple[dict[str, str], dict[str, str]]:
     """The labels and annotations of a run's pods."""
     start = spec.training.timeouts.start
     note = {
         "start": min(start, _BEFORE_REQUEUE_SECONDS) if spec.platform.queue else start,
         "notify": spec.training.notify,
+        "trial": run.trial if len(json.dumps(run.trial)) <= _MOST_TRIAL_BYTES else {},
     }
     return {layout.WATCHED_LABEL: _name(spec.platform)}, {layout.WATCH_ANNOTATION: json.dumps(note)}
 
 
 def watcher_objects(platform: PlatformInfo) -> list[Manifest]:
     name, namespace = _name(platform), platform.namespace
-    data = {
-        f"tfeks/{path}".replace("/", files.FOLDER_MARK): files.launcher_source()[f"tfeks/{path}"] for path in _MODULES
-    }
+    ledger = team.submitted_runs(platform)["metadata"]["name"]
+    data = files.as_data(contents.source("watcher"))
     code = manifest("v1", "ConfigMap", f"{name}-{digest(data)}", namespace, data=data, immutable=True)
     container = {
         "name": "watcher",
         "image": versions.TRANSFER_IMAGE,  # not the training image, which may be the one that cannot be pulled
         "command": ["python3", "-I", "-B", f"{layout.LAUNCHER}/{layout.MAIN}", "watcher"],
-        "env": [{"name": "TFEKS_WATCHES", "value": name}],
+        "env": [{"name": "TFEKS_WATCHES", "value": name}, {"name": "TFEKS_LEDGER", "value": ledger}],
         "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}},
         "securityContext": restricted_container(),
         "volumeMounts": [
@@ -79,7 +76,8 @@ def watcher_objects(platform: PlatformInfo) -> list[Manifest]:
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": pod},
     }
-    rules = [rule("", "pods", "list patch"), rule("", "events", "list"), rule("batch", "jobs", "get patch")]
+    rules = [rule("", "pods", "list patch"), rule("", "events", "list"), rule("batch", "jobs", "get list watch patch")]
+    rules.append(rule("", "configmaps", "get patch") | {"resourceNames": [ledger]})
     return [
         manifest("v1", "ServiceAccount", name, namespace),
         *grant(name, namespace, rules, {"kind": "ServiceAccount", "name": name, "namespace": namespace}),

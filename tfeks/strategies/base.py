@@ -44,11 +44,14 @@ class Strategy:
     optional_roles: Sequence[str] = ()  # `chief` and `evaluator`
     under_mpirun = False
     runs_together = True  # False: each worker is its own lead, and all of them must succeed
-    mirrors_lead = False  # the other workers make only copies of the lead's files
-    needs_startup_hook = False  # agent/site/sitecustomize.py
-    launcher_files: Sequence[str] = ()  # patterns of the files that only this strategy's pods need
+    distributes_script = False  # tfeks does, and resumes it too: each worker runs all of it, from a clean folder
     distributed_pattern = ""  # what the code of a script that distributes itself matches
     advice_when_alone = ""  # for a run whose tasks never connected
+
+    @property
+    def shares_files(self) -> bool:
+        """Whether a task sees the others' files, as a script that distributes itself does on one machine."""
+        return self.runs_together and not self.distributes_script
 
     def tasks(self, workers: int, servers: int, roles: Collection[str]) -> list[str]:
         """The lead comes first. `roles` are those that have a command."""

@@ -16,8 +16,7 @@ class Mpi(Strategy):
     example_requirements = ("mpi4py", "mpich")
     default_image = Independent.default_image
     frameworks = Independent.frameworks
-    under_mpirun = needs_startup_hook = True
-    launcher_files = ("agent/mpi/*.py",)
+    under_mpirun = True
     advice_when_alone = "The program must call MPI_Init, from the same MPI as the `mpirun` on its PATH."
 
     def variables(self, task: TaskContext) -> dict[str, str]:

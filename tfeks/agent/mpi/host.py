@@ -18,7 +18,7 @@ from typing import NoReturn
 from .. import layout, link
 from ..launch import Launch
 from ..link import Link, Message
-from ..state import Fatal
+from ..outcomes import Fatal
 from . import mpirun
 from .lead import Lead
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 import subprocess
 
+from .. import layout
 from ..launch import Launch, own_command
+from ..outcomes import Fatal
 from ..output import tail_text
-from ..state import Fatal
 
 LEAD_SOCKET, _SHELL = "mpi-lead.socket", "mpi-shell"  # in the scratch folder
 _VENDOR = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.get_vendor()[0])"
@@ -50,7 +52,9 @@ def _find(spec: Launch) -> tuple[str, bool]:
     if not is_open_mpi and b"HYDRA" not in version:
         raise Fatal(f"{program} is neither Open MPI's nor MPICH's: it says {tail_text(version)[:200]!r}. {fix}")
     # Under the other's mpirun, each process would be rank 0 of 1 and succeed alone.
-    vendor = subprocess.run([spec.interpreter, "-c", _VENDOR], capture_output=True, text=True).stdout.strip()
+    unobserved = {name: value for name, value in os.environ.items() if name != layout.FACTS_VARIABLE}
+    asking = [spec.interpreter, "-c", _VENDOR]
+    vendor = subprocess.run(asking, env=unobserved, capture_output=True, text=True).stdout.strip()
     if vendor and ("Open MPI" in vendor) != is_open_mpi:
         raise Fatal(
             f"mpi4py uses {vendor}, but {program} belongs to {'Open MPI' if is_open_mpi else 'MPICH'}. "

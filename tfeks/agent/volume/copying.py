@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import stat
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,55 +18,75 @@ from typing import Any
 from .wire import BLOCK, Item, Message, TransferError
 
 _PARTIAL = ".tfeks-partial-"
+_SET_ASIDE = re.compile(r"[^/]+/(earlier|attempts)/")  # links there lead to places that have moved on
 _TRIES = 3
 _SYNC_BYTES = 64 * 2**20  # pages not yet written count against the pod's memory limit
 
 
-def read_files(sources: Mapping[str, Path]) -> Iterator[Item]:
-    """Each file or folder, under the relative name that is its key."""
-    tops, total = {name: os.path.realpath(path) for name, path in sources.items()}, 0
-    for number, (entry, path) in enumerate(each for name, top in tops.items() for each in _walk(name, top, top)):
+def read_files(sources: Mapping[str, Path], within: Mapping[str, Sequence[Path]] | None = None) -> Iterator[Item]:
+    """Each file or folder, under the relative name that is its key. A link arrives as what it leads to.
+
+    `within` has the folders that links may lead into, by the first part of a name. Without it, each source's own.
+    """
+
+    def walk() -> Iterator[tuple[Message, str]]:
+        for name, path in sources.items():
+            tops = list(map(os.path.realpath, within[name.partition("/")[0]] if within else [path]))
+            yield from _walk(name, os.path.join(os.path.realpath(path.parent), path.name), tops, ())
+
+    total = 0
+    for number, (entry, path) in enumerate(walk()):
         if "file" in entry:
             with suppress(OSError):
                 total += os.stat(path).st_size
         if number % 200 == 0:  # a long silence would look like a lost connection
             yield {"total": total}
     yield {"total": total}
-    for name, top in tops.items():
-        for entry, path in _walk(name, top, top):
-            yield from _read_file(entry["file"], path) if "file" in entry else [entry]
+    for entry, path in walk():
+        yield from _read_file(entry["file"], path) if "file" in entry else [entry]
 
 
-def _walk(name: str, path: str, top: str) -> Iterator[tuple[Message, str]]:
+def items_of(name: str, content: bytes) -> Iterator[Item]:
+    """One file, for `write_files`."""
+    yield {"file": name, "executable": False}
+    yield from (content[start : start + BLOCK] for start in range(0, len(content), BLOCK))
+    yield {"sha256": hashlib.sha256(content).hexdigest()}
+
+
+def _walk(name: str, path: str, tops: list[str], above: tuple[str, ...]) -> Iterator[tuple[Message, str]]:
     try:
         if os.path.islink(path):
-            path = os.path.realpath(path)
-            if not (Path(path).is_relative_to(top) and os.path.isfile(path)):
-                yield {"warning": f"{name} is left out: it is a link, and not to a file in this folder."}, path
+            text, path = os.readlink(path), os.path.realpath(path)
+            if not os.path.exists(path) or not any(Path(path).is_relative_to(top) for top in tops):
+                problem = "is outside the folder" if os.path.exists(path) else "does not exist"
+                kind = "warning" if "/.cache/" in text or _SET_ASIDE.match(name) else "failed"
+                yield {kind: f"{name} is left out: it is a link to {text}, which {problem}."}, path
                 return
         mode = os.stat(path).st_mode
         if stat.S_ISREG(mode):
             yield {"file": name}, path
+        elif path in above:
+            yield {"warning": f"{name} is left out: it is a link to a folder that it is in."}, path
         elif stat.S_ISDIR(mode):
             yield {"folder": name}, path
             with os.scandir(path) as entries:
                 children = {entry.name: entry.is_file(follow_symlinks=False) for entry in entries}
             for child in sorted(children):
-                if child.startswith(_PARTIAL):
+                if child.startswith(_PARTIAL) or child == ".run.json.partial":
                     continue
                 if children[child]:
                     yield {"file": f"{name}/{child}"}, f"{path}/{child}"
                 else:
-                    yield from _walk(f"{name}/{child}", f"{path}/{child}", top)
+                    yield from _walk(f"{name}/{child}", f"{path}/{child}", tops, (*above, path))
         else:
-            yield {"warning": f"{name} is left out: it is not a regular file."}, path
+            yield {"warning": f"{name} is left out: it is a pipe, a socket or a device, and has no content."}, path
     except OSError as error:
         yield _unreadable(name, error), path
 
 
 def _unreadable(name: str, error: OSError) -> Message:
-    if isinstance(error, FileNotFoundError):  # a running job deletes its old checkpoints
-        return {"warning": f"{name} was deleted during the copy."}
+    if isinstance(error, FileNotFoundError):
+        return {"failed": f"{name} was deleted during the copy."}
     return {"failed": f"{name} cannot be read: {error.strerror}."}
 
 

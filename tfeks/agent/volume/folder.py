@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import math
 import os
 import re
 import stat
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from .. import runfile
+from .. import record
+from ..storage import locked
+from . import earlier, metrics, removal
 from .copying import read_files, write_files
-from .removal import remove_run
 from .wire import BLOCK, Item, Message, TransferError
+from .work import OUTPUTS, WorkFolder
 
 _LARGEST_CONTENT = 16 * 2**20
 # A progress bar redraws itself after \r; each drawing counts as a line.
@@ -37,21 +36,35 @@ class Folder:
     def runs(self, ids: Sequence[str]) -> Iterator[Message]:
         for run in ids:
             try:
-                record, problem = runfile.read(self._runs / run), None
-            except runfile.Unreadable as error:
-                record, problem = {}, f"its {error}."
+                found, problem = record.read_json(self._runs / run), None
+            except record.Unreadable as error:
+                found, problem = {}, f"its {error}."
             except OSError as error:
-                record, problem = {}, f"its run.json cannot be read: {error.strerror}."
-            record.pop("history", None)  # up to 50 kB for each run
-            if record.get("status") == "succeeded":
-                record.pop("last_output", None)
-            yield {"record": record, "problem": problem, "metrics": _metrics(f"{self._runs}/{run}/metrics.jsonl")}
+                found, problem = {}, f"its run.json cannot be read: {error.strerror}."
+            found.pop("history", None)  # up to 50 kB for each run
+            if found.get("status") == "succeeded":
+                found.pop("last_output", None)
+            masked = f"{self._data}/.tfeks/{run}/{metrics.MASKED}"
+            figures = metrics.latest(masked if os.path.exists(masked) else f"{self._runs}/{run}/{metrics.FILE}")
+            yield {"record": found, "problem": problem, "metrics": figures}
 
     def history(self, run: str) -> list[Message]:
-        with suppress(runfile.Unreadable, OSError):
-            if isinstance(entries := runfile.read(self._runs / run).get("history"), list):
-                return [each for each in entries if isinstance(each, dict)]
+        with suppress(record.Unreadable, OSError):
+            if found := record.read(self._runs / run):
+                return [each for each in found.history if isinstance(each, dict)]
         return []
+
+    def note_end(self, run: str, ending: Message) -> None:
+        run_dir = self._runs / run
+        with suppress(record.Unreadable), locked(record.private_dir(run_dir) / record.LOCK):
+            if (before := record.read(run_dir)) != (after := record.ended(before, ending)):
+                record.write(run_dir, after)
+
+    def start_over(self, run: str) -> None:
+        run_dir = self._runs / run
+        with locked(record.private_dir(run_dir) / record.LOCK):
+            if old := record.read(run_dir):
+                earlier.set_aside(run_dir, old)
 
     def tasks(self, run: str) -> list[str]:
         return sorted(path.stem for path in (self._runs / run / "logs").glob("*.log") if path.is_file())
@@ -70,6 +83,22 @@ class Folder:
 
     def kind(self, path: str) -> str | None:
         return "folder" if (self._data / path).is_dir() else "file" if (self._data / path).exists() else None
+
+    def has(self, run: str, part: str) -> bool:
+        return bool(self._sources(run, part))
+
+    def _sources(self, run: str, part: str) -> dict[str, Path]:
+        """With what is still in the working folders of a run that goes on, or whose node has vanished."""
+        found, wanted = {}, Path(run, part)
+        if os.path.lexists(self._runs / wanted):
+            found[str(wanted)] = self._runs / wanted
+        for folder in WorkFolder.all_of(self._runs / run) if wanted.parts[1:2] in ((), (OUTPUTS,)) else ():
+            for name, path in folder.new_entries().items():
+                if (entry := Path(run, OUTPUTS, name)).is_relative_to(wanted):
+                    found[str(entry)] = path
+                elif wanted.is_relative_to(entry) and os.path.lexists(inner := path / wanted.relative_to(entry)):
+                    found[str(wanted)] = inner
+        return found
 
     def entries(self, path: str) -> Iterator[Message]:
         target = self._data / path
@@ -98,17 +127,21 @@ class Folder:
             raise TransferError(f"{target} is larger than {_LARGEST_CONTENT >> 20} MiB.")
         return content
 
-    def put(self, path: str, text: str) -> None:
-        content = text.encode()
-        header, end = {"file": path, "executable": False}, {"sha256": hashlib.sha256(content).hexdigest()}
-        items: list[Item] = [header, content, end]
-        self.write(iter(items))
+    def remove(self, run: str) -> None:
+        removal.remove_run(self._data, run)
 
-    def remove(self, run: str) -> Iterator[None]:
-        return remove_run(self._data, run)
+    def sweep_up(self) -> Iterator[None]:
+        return removal.sweep_up(self._data)
 
-    def read(self, sources: Mapping[str, str]) -> Generator[Item, None, None]:
-        yield from read_files({name: self._data / path for name, path in sources.items()})
+    def read(self, parts: Mapping[str, Sequence[str]]) -> Generator[Item, None, None]:
+        sources: dict[str, Path] = {}
+        for run, names in parts.items():
+            for part in names:
+                sources |= (found := self._sources(run, part))
+                if not found:
+                    yield {"failed": f"{Path(run, part)} was deleted during the copy."}
+        within = {run: [self._runs / run, record.private_dir(self._runs / run) / "work"] for run in parts}
+        yield from read_files(sources, within)
 
     def write(self, items: Iterator[Item]) -> None:
         self._data.mkdir(parents=True, exist_ok=True)
@@ -128,32 +161,3 @@ def _start_of_last(file: BinaryIO, lines: int) -> int:
                     return offset
         end = start
     return end
-
-
-def _metrics(path: str) -> Message:
-    """The last value of each name near the file's end, since training and evaluation may take turns."""
-    lines: list[bytes] = []
-    with suppress(OSError):
-        if stat.S_ISREG((info := os.stat(path)).st_mode):
-            with open(path, "rb", buffering=0) as file:
-                file.seek(max(info.st_size - BLOCK, 0))
-                lines = file.read(min(info.st_size, BLOCK)).splitlines()
-    latest: Message = {}
-    for row in _parsed(lines):
-        if isinstance(row, dict):
-            latest.update(row)
-    # Strict JSON has no NaN or Infinity.
-    return {
-        name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in latest.items()
-        if not isinstance(value, (dict, list))
-    }
-
-
-def _parsed(lines: list[bytes]) -> list[Any]:
-    """Those that are JSON. One call for many lines is several times faster than a call for each."""
-    try:
-        return list(json.loads(b"[%b]" % b",".join(lines)))
-    except (ValueError, RecursionError):  # a line was cut by the seek, or is half written
-        half = len(lines) // 2
-        return _parsed(lines[:half]) + _parsed(lines[half:]) if half else []

@@ -14,24 +14,30 @@ _DOOMED = ".tfeks-removed-"
 _SHARED = "packages"  # in .tfeks, beside the runs' own folders
 
 
-def remove_run(data: Path, run: str) -> Iterator[None]:
-    """Yields now and then, because a long silence would look like a lost connection."""
+def remove_run(data: Path, run: str) -> None:
+    """Only renames them, for `sweep_up` to delete: half of a run must not pass for a result, or be resumed from."""
     if not run or run.startswith(".") or "/" in run or "\0" in run:
         raise TransferError(f"{run} is not a run's id.")
-    parents = [data / "runs"] if run == _SHARED else [data / ".tfeks", data / "runs"]
+    parents = [data / "runs"] if run == _SHARED else [data / "runs", data / ".tfeks"]  # a local run's lock goes last
     for parent in parents:
         if parent.is_symlink():
             raise TransferError(f"{parent} is a link, and nothing is deleted through one. Delete the run by hand.")
     try:
-        # Renamed first: half of a run must not pass for a result, or be resumed from.
         for parent in parents:
             with suppress(FileNotFoundError):
                 (parent / run).rename(parent / (_DOOMED + uuid.uuid4().hex))
-        for parent in parents:
+    except OSError as error:
+        raise TransferError(f"cannot delete {run}: {error}.") from None
+
+
+def sweep_up(data: Path) -> Iterator[None]:
+    """Yields now and then, because a long silence would look like a lost connection."""
+    try:
+        for parent in (data / "runs", data / ".tfeks"):
             for path in list(parent.glob(f"{_DOOMED}*")):  # with those of a removal that was interrupted
                 yield from _remove(path)
     except OSError as error:
-        raise TransferError(f"cannot delete all of {run}: {error}.") from None
+        raise TransferError(f"the run is gone, but some of its files still take up space: {error}.") from None
 
 
 def _remove(path: Path) -> Iterator[None]:

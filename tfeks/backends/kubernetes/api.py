@@ -43,8 +43,14 @@ class Api:
     def patch(self, path: str, body: Manifest) -> Manifest | None:
         return self._request("PATCH", path, body)
 
-    def delete(self, path: str, propagation: str = "Background") -> None:
-        self._request("DELETE", path, {"propagationPolicy": propagation})
+    def delete(self, path: str, propagation: str = "Background", uid: str | None = None) -> None:
+        """With `uid`, raises AlreadyExists if another object has the name by now."""
+        self._request("DELETE", path, {"propagationPolicy": propagation, "preconditions": {"uid": uid} if uid else {}})
+
+    def may(self, verb: str, kind: str) -> bool:
+        spec = {"resourceAttributes": {"namespace": self.namespace, "verb": verb, "resource": kind}}
+        review = {"kind": "SelfSubjectAccessReview", "spec": spec}
+        return bool(self.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"])
 
     def user(self) -> str:
         """Who the cluster takes the caller for. Of an IAM principal's ARN, just the name at its end."""

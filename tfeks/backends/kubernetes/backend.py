@@ -1,18 +1,21 @@
 """A stack's cluster as a backend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from ...agent import layout
 from ...config.loading import load_run
 from ...config.overrides import Overrides
-from ...errors import UsageError
+from ...errors import Failure, UsageError
 from ...manifests import serving, tensorboard
 from ..base import OnProgress, Progress, Submission
-from . import discovery, jobs, server, transfer
+from ..status import ActiveRun
+from . import discovery, jobs, keeping, server, transfer
 from .control import Control
 from .forwarding import Target, forward
+from .ledger import Expired, Ledger
 
 
 class KubernetesBackend:
@@ -22,15 +25,22 @@ class KubernetesBackend:
         self._cwd, self._stack, self._progress = cwd, stack, progress
         self._api, self._platform = api, platform = discovery.connect(cwd, stack, progress)
         self._volume = transfer.RemoteVolume(partial(transfer.connect, platform, api, progress))
-        self._control = Control(api, platform, self._volume, progress)
+        self._ledger = Ledger(api, platform)
+        self._control = control = Control(api, platform, self._volume, self._ledger, progress)
+        self.stop, self.retry, self.holding, self.forget = control.stop, control.retry, control.holding, control.forget
+        self.user = api.user
         name = serving.NAME + platform.suffix
         board = Target("TensorBoard", tensorboard.NAME + platform.suffix, tensorboard.PORT, "Set tensorboard.enabled")
         model = Target("the model's server", name, serving.PORT, "Set serving.run")
         self.tensorboard, self.serve = (partial(forward, api, each, progress=progress) for each in (board, model))
         self.serving, self.served_runs = partial(server.status, api, name), partial(server.served_runs, api, name)
 
-    def active_runs(self) -> dict[str, jobs.Job]:
-        return jobs.find(self._api)
+    def active_runs(self) -> Mapping[str, jobs.Job | Expired]:
+        held = jobs.find(self._api)  # before the ledger, or a Job could go unseen between the two
+        return {**{run: Expired(ending) for run, ending in self._ledger.endings().items()}, **held}
+
+    def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
+        return self._ledger.own_runs({run: each for run, each in active.items() if isinstance(each, jobs.Job)})
 
     def volume(self, *, fail_fast: bool = False) -> transfer.RemoteVolume:
         self._volume.fail_fast = fail_fast
@@ -42,19 +52,10 @@ class KubernetesBackend:
             self._progress(Progress(str(warning), warning=True))
         return self._control.submit(spec)
 
-    def stop(self, run: str) -> None:
-        self._control.stop(run)
-
-    def forget(self, run_id: str) -> None:
-        self._control.forget(run_id)
-
-    def retry(self, run: str, *, from_scratch: bool) -> None:
-        self._control.retry(run, self.active_runs().get(run), from_scratch=from_scratch)
-
     def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int:
         from . import shell
 
-        job = self.active_runs().get(run or "")
+        job = jobs.find(self._api).get(run or "")
         if job and not job.ended:
             if task and task not in job.tasks:
                 raise UsageError(f"--task: {run} has no task {task}. Use one of: {', '.join(job.tasks)}.")
@@ -67,4 +68,7 @@ class KubernetesBackend:
             return shell.beside_volume(self._api, pod, f"{layout.DATA}/{folder}", command)
 
     def close(self) -> None:
+        if self._volume.is_open:
+            with suppress(Failure):  # the Jobs and the ledger keep it for the next command
+                keeping.keep_endings(self._api, self._volume, self._ledger, jobs.find(self._api))
         self._volume.close()

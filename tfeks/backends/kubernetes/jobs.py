@@ -5,20 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...agent import layout
+from ...agent import layout, ledger
 from ...agent.volume.wire import Message
 from ...manifests import Manifest
-from ...manifests.common import COMPONENT_LABEL, DRAFT, OWNER, RUN_LABEL, STOPPED
+from ...manifests.common import COMPONENT_LABEL, DRAFT, OWNER, RUN_LABEL
 from ...manifests.queue import QUEUE_LABEL
 from ...strategies import STRATEGIES
-from ..status import RunStatus, typed
+from ..status import RunStatus
 from . import pending
 from .api import Api
 
 LAUNCH_SELECTOR = f"{RUN_LABEL},{COMPONENT_LABEL}!=files"  # not the launcher and the code, which are large
-# A Job gets one of the last two first, while its pods are still being stopped.
-_STATES = {"Complete": "succeeded", "Failed": "failed", "SuccessCriteriaMet": "succeeded", "FailureTarget": "failed"}
-_OUT_OF_TIME = "it ran out of time. Raise training.timeouts.total or training.budgetUsd to resume."
+_DESCRIBING = ("settings", "trial", "keys", "lead_decides", "workers")  # in launch.json and in run.json
 
 
 @dataclass(frozen=True)
@@ -32,14 +30,26 @@ class Job:
     position: int | None = None  # in the queue
 
     @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def owner(self) -> str | None:
+        owner: str | None = self.manifest["metadata"].get("annotations", {}).get(OWNER)
+        return owner
+
+    @property
     def submitted(self) -> bool:
         """Not by Pulumi."""
-        return OWNER in self.manifest["metadata"].get("annotations", {})
+        return self.owner is not None
+
+    @property
+    def is_being_deleted(self) -> bool:
+        return "deletionTimestamp" in self.manifest["metadata"]
 
     @property
     def stop(self) -> Message:
-        """What `tfeks stop` or the watcher has noted."""
-        return dict(json.loads(self.manifest["metadata"].get("annotations", {}).get(STOPPED, "{}")))
+        return ledger.stop_note(self.manifest)
 
     @property
     def _deactivated(self) -> bool:
@@ -47,10 +57,22 @@ class Job:
 
     @property
     def final_condition(self) -> Manifest:
-        """Empty while the Job goes on."""
-        conditions = self.manifest["status"].get("conditions", [])
-        true = {each["type"]: each for each in conditions if each["status"] == "True"}
-        return next((true[kind] for kind in _STATES if kind in true), {})
+        return ledger.final_condition(self.manifest)
+
+    @property
+    def ending(self) -> Message | None:
+        return self._as_record() if ledger.is_cut_short(self.manifest) else None
+
+    @property
+    def last_word(self) -> Message | None:
+        """`ending`, for a Job that is about to be deleted. Until then the queue could take it back."""
+        return (
+            self._as_record() | {"reason": self._deactivation()} if self._deactivated and not self.stop else self.ending
+        )
+
+    def _as_record(self) -> Message:
+        described = {name: self.launch[name] for name in _DESCRIBING if name in self.launch}
+        return ledger.ending(self.manifest, self.pods) | described
 
     @property
     def ended(self) -> bool:
@@ -64,28 +86,21 @@ class Job:
         strategy = STRATEGIES.get(settings.get("strategy"))
         return strategy.tasks(self.launch["workers"], self.launch["servers"], settings["commands"]) if strategy else []
 
-    def update(self, status: RunStatus, record: Message) -> None:
-        metadata = self.manifest["metadata"]
-        status.deployed, status.created = True, status.created or metadata["creationTimestamp"]
+    def update(self, status: RunStatus) -> None:
+        status.deployed = not (self.submitted and self.ended)  # an ended one is only kept for a while
+        status.created = status.created or self.manifest["metadata"]["creationTimestamp"]
+        status.owner = status.owner or self.owner
         if self.launch:
             status.trial, status.settings = self.launch["trial"], self.launch["settings"]
-        status.state = _STATES.get(self.final_condition.get("type", ""), "running")
-        status.owner = metadata.get("annotations", {}).get(OWNER) or status.owner
+        if self.ending:
+            return
+        status.state = ledger.STATES.get(self.final_condition.get("type", ""), "running")
+        status.reason = status.last_output = None
         if status.state == "succeeded":
             status.warnings = status.warnings or self._warnings()
-        elif "failure" in self.stop:
-            status.state, status.reason = "failed", self.stop["failure"]
-        elif self.stop:
-            status.state, status.reason = "stopped", f"{self.stop['by']} ran `tfeks stop`."
         elif self._deactivated:
             status.state, status.reason = "failed", self._deactivation()
-        elif status.state == "failed":
-            own = record if record.get("submission") == metadata["uid"] else {}  # not an earlier Job's
-            reason, output = self._failure()
-            decided = own.get("status") == "failed" and not own.get("interrupted")
-            status.reason = (typed(own, "reason", str) if decided else None) or reason
-            status.last_output = typed(own, "last_output", str) or output or None
-        elif metadata.get("deletionTimestamp"):
+        elif self.is_being_deleted:
             status.state, status.reason = "stopped", "its Job is being deleted."
         elif self.position:
             status.state, status.queue_position = "waiting", self.position
@@ -98,7 +113,7 @@ class Job:
     def _deactivation(self) -> str:
         conditions = self.workload.get("status", {}).get("conditions", [])
         if any("MaximumExecutionTime" in each["reason"] for each in conditions):
-            return _OUT_OF_TIME
+            return ledger.OUT_OF_TIME
         return "it was taken out of the queue: its Kueue Workload is not active."
 
     def _causes(self) -> list[pending.Cause]:
@@ -111,43 +126,21 @@ class Job:
         missing = [pending.no_pod(self.manifest, self.events)] * (self.manifest["spec"]["parallelism"] - len(pods))
         return [pending.explain(pod, self.events, others_running=self.others_running) for pod in waiting] + missing
 
-    def _terminations(self) -> list[tuple[str, Manifest]]:
-        """Which container ended, and how; the newest first."""
-        pods = sorted(self.pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]), reverse=True)
-        return [
-            (f"the {each['name']} container of {pod['metadata']['name']}", each.get(key, {}).get("terminated", {}))
-            for pod in pods
-            for each in pending.containers(pod)
-            for key in ("state", "lastState")
-        ]
-
     def _warnings(self) -> list[str]:
         """On success the launcher's termination message is `succeeded`, then a line for each warning."""
-        messages = [end.get("message", "").splitlines() for _, end in self._terminations()]
+        messages = [end.get("message", "").splitlines() for _, end in ledger.terminations(self.pods)]
         return list(dict.fromkeys(text for each in messages if each[:1] == ["succeeded"] for text in each[1:] if text))
 
-    def _failure(self) -> tuple[str, str]:
-        """The reason and the last output, as far as Kubernetes has kept them."""
-        ends, reports = self._terminations(), [*(pod["status"] for pod in self.pods), self.final_condition]
-        for _, end in ends:
-            if end.get("exitCode") == layout.FATAL and end.get("message"):
-                reason, _, output = end["message"].partition("\n")
-                return reason, output
-        if any(each.get("reason") == "DeadlineExceeded" for each in reports):
-            return _OUT_OF_TIME, ""
-        for where, end in ends:
-            if end.get("reason") == "OOMKilled":
-                return f"{where} ran out of memory. Raise its resources.limits.memory.", ""
-        for where, end in ends:
-            if end.get("exitCode") not in (None, 0, layout.TERMINATED):
-                return f"{where} exited with status {end['exitCode']}.", end.get("message", "")
-        return next((each["message"] for each in reports if each.get("message")), "its Job failed."), ""
+
+def is_draft(job: Manifest) -> bool:
+    """It only holds the run's name, for a command that is at work."""
+    return DRAFT in job["metadata"].get("annotations", {})
 
 
 def find(api: Api) -> dict[str, Job]:
     """By run id."""
     jobs = api.items("jobs", labelSelector=RUN_LABEL)
-    if not (jobs := [job for job in jobs if DRAFT not in job["metadata"].get("annotations", {})]):
+    if not (jobs := [job for job in jobs if not is_draft(job)]):
         return {}
     pods, maps = api.items("pods", labelSelector=RUN_LABEL), api.items("configmaps", labelSelector=LAUNCH_SELECTOR)
     workloads, positions = _queue(api, jobs)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ...agent.ledger import containers
 from ...config.platform import DEFAULT_POOL, pool_key
 from ...errors import Failure
 from ...manifests import Manifest
@@ -33,10 +34,6 @@ def _latest(events: Iterable[Manifest], subject: Manifest, *reasons: str) -> Man
 def _last_seen(event: Manifest) -> str:
     repeated = (event.get("series") or {}).get("lastObservedTime")
     return str(repeated or event.get("lastTimestamp") or event.get("eventTime") or "")
-
-
-def containers(pod: Manifest) -> list[Manifest]:
-    return [*pod["status"].get("containerStatuses", []), *pod["status"].get("initContainerStatuses", [])]
 
 
 def is_ready(pod: Manifest) -> bool:

@@ -8,34 +8,35 @@ dies before that, Kubernetes removes the draft with its owner.
 import json
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ...agent import layout
 from ...config import PlatformInfo, RunSpec
 from ...errors import AlreadyExists, Failure
-from ...manifests import Manifest, Run, run_objects, team, transfer
+from ...manifests import Manifest, Run, run_objects, transfer
 from ...manifests.common import DRAFT, OWNER, annotated, manifest
 from ...manifests.queue import QUEUE_LABEL
-from ...manifests.template import own_containers
 from .api import Api
+from .jobs import Job
+from .ledger import Ledger
 
 KEPT_SECONDS = 3600  # after a run's end, for `kubectl describe`
 _DRAFT_SECONDS = 90
 _DELETE_SECONDS = 120
 
 
-def submit(api: Api, spec: RunSpec, run: Run, *, owner: str, from_scratch: bool = False) -> None:
+def submit(api: Api, ledger: Ledger, spec: RunSpec, run: Run, *, owner: str) -> None:
     """Raises AlreadyExists if the run has a Job."""
     files, (objects,) = run_objects(spec, run)
     origin = json.loads(objects.origin["data"][layout.ORIGIN_FILE]) | {"owner": owner}
     objects.origin["data"][layout.ORIGIN_FILE] = json.dumps(origin)
-    job = annotated(with_from_scratch(objects.job, from_scratch), {OWNER: owner, DRAFT: "true"})
+    job = annotated(objects.job, {OWNER: owner, DRAFT: "true"})
     labels = dict(job["metadata"]["labels"])
     queue = labels.pop(QUEUE_LABEL, None)
     # The id is noted first: a note too many costs a look at the volume, and one too few could repeat a finished run.
-    parent = note(api, spec.platform, {run.id: ""})
-    with _expiring_owner(api, spec.platform) as expiring:
+    parent = ledger.note({run.id: ""})
+    with placeholder(api, spec.platform, f"tfeks-submit-{uuid.uuid4().hex[:8]}") as expiring:
         job["metadata"] |= {"labels": labels, "ownerReferences": [_reference(expiring)]}
         job["spec"] |= {"suspend": True, "ttlSecondsAfterFinished": KEPT_SECONDS}
         draft = api.create("jobs", job)
@@ -51,32 +52,14 @@ def submit(api: Api, spec: RunSpec, run: Run, *, owner: str, from_scratch: bool 
             raise Failure(f"submitting {run.id} took too long, and was undone. Try again.")
 
 
-def with_from_scratch(job: Manifest, wanted: bool) -> Manifest:
-    for container in own_containers(job["spec"]["template"]["spec"]):
-        others = [each for each in container["env"] if each["name"] != layout.FROM_SCRATCH]
-        container["env"] = others + [{"name": layout.FROM_SCRATCH, "value": "1"}] * wanted
-    return job
-
-
-def _notes_path(platform: PlatformInfo) -> str:
-    return f"configmaps/{team.submitted_runs(platform)['metadata']['name']}"
-
-
-def note(api: Api, platform: PlatformInfo, data: Mapping[str, str | None]) -> Manifest:
-    """Edits the platform's list of the runs that the volume may have, and returns its ConfigMap."""
-    found = api.patch(_notes_path(platform), {"data": data})
-    if found is None or found["metadata"].get("deletionTimestamp"):
-        raise Failure("the stack takes no submitted runs: it is being changed, or older. Run `pulumi up`.")
-    return found
-
-
-def delete(api: Api, run: str) -> None:
-    """Returns when the Job, its pods and all else that it owns have gone."""
-    api.delete(f"jobs/{run}", "Foreground")
+def delete(api: Api, job: Job) -> None:
+    """Returns when it and all that it owns have gone. Raises AlreadyExists if another Job has taken its name."""
+    path = f"jobs/{job.manifest['metadata']['name']}"
+    api.delete(path, "Foreground", job.uid)
     deadline = time.monotonic() + _DELETE_SECONDS
-    while api.get(f"jobs/{run}"):
+    while (found := api.get(path)) and found["metadata"]["uid"] == job.uid:
         if time.monotonic() > deadline:
-            raise Failure(f"the old Job of {run} is still being deleted. Try again later.")
+            raise Failure(f"the old Job of {found['metadata']['name']} is still being deleted. Try again later.")
         time.sleep(0.2)
 
 
@@ -101,11 +84,14 @@ def _create_owned(api: Api, item: Manifest, job: Manifest) -> None:
 
 
 @contextmanager
-def _expiring_owner(api: Api, platform: PlatformInfo) -> Iterator[Manifest]:
-    name = f"tfeks-submit-{uuid.uuid4().hex[:8]}"
+def placeholder(api: Api, platform: PlatformInfo, name: str) -> Iterator[Manifest]:
+    """An empty Job that expires by itself. With a run's id as its name, it keeps that run from being submitted."""
     spec = transfer.job(platform, name)["spec"] | {"parallelism": 0, "activeDeadlineSeconds": _DRAFT_SECONDS}
+    made = api.create(
+        "jobs", annotated(manifest("batch/v1", "Job", name, platform.namespace, spec=spec), {DRAFT: "true"})
+    )
     try:
-        yield api.create("jobs", manifest("batch/v1", "Job", name, platform.namespace, spec=spec))
+        yield made
     finally:
         with suppress(Failure):
-            api.delete(f"jobs/{name}")
+            api.delete(f"jobs/{name}", uid=made["metadata"]["uid"])

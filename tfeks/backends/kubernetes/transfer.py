@@ -6,14 +6,12 @@ import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
-from importlib import resources
 from typing import Any
 
 from kubernetes import client
 from kubernetes.stream import stream
 
-from ... import agent
-from ...agent import layout
+from ...agent import contents, layout
 from ...agent.volume.wire import Disconnected, Item, Message, TransferError, Wire
 from ...config import PlatformInfo
 from ...errors import Failure
@@ -24,7 +22,6 @@ from .api import Api
 from .pending import await_pod
 
 _IDLE_SECONDS = 120
-_MODULES = ("runfile.py", *(f"volume/{name}.py" for name in ("wire", "copying", "removal", "folder", "server")))
 # The code arrives on standard input, so that it need not fit in a URL or be kept in the cluster.
 BOOTSTRAP = """\
 import json, pathlib, sys, tempfile
@@ -39,7 +36,8 @@ with tempfile.TemporaryDirectory() as folder:
 
 
 def server_source() -> bytes:
-    return json.dumps({name: (resources.files(agent) / name).read_text("utf-8") for name in _MODULES}).encode() + b"\n"
+    source = {path.removeprefix("tfeks/agent/"): text for path, text in contents.source("transfer").items()}
+    return json.dumps(source).encode() + b"\n"
 
 
 class RemoteVolume:
@@ -49,12 +47,16 @@ class RemoteVolume:
         self._connect, self._cleanup, self.fail_fast = connect, ExitStack(), False
         self._wire: Wire | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self._wire is not None
+
     def close(self) -> None:
         self._wire = None
         self._cleanup.close()
 
-    def read(self, sources: Mapping[str, str]) -> Generator[Item, None, None]:
-        with self._request("read", sources) as wire:
+    def read(self, parts: Mapping[str, Sequence[str]]) -> Generator[Item, None, None]:
+        with self._request("read", parts) as wire:
             yield from wire.receive_all()
 
     def write(self, items: Iterator[Item]) -> None:
@@ -68,9 +70,19 @@ class RemoteVolume:
     def entries(self, path: str) -> list[Message]:
         return self._query("entries", path)
 
-    def remove(self, run: str) -> list[None]:
-        with self._request("remove", run) as wire:  # never tried again in a new pod: the run may be live by then
-            return list(wire.receive_all())
+    def sweep_up(self) -> list[None]:
+        return self._query("sweep_up")
+
+    def remove(self, run: str) -> None:
+        self._once("remove", run)
+
+    def start_over(self, run: str) -> None:
+        self._once("start_over", run)
+
+    def _once(self, method: str, run: str) -> None:
+        """Never tried again in a new pod, as the run may be live by then."""
+        with self._request(method, run) as wire:
+            list(wire.receive_all())
 
     def __getattr__(self, method: str) -> Any:
         """The other methods of `Volume` have one result."""

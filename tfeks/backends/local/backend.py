@@ -2,28 +2,28 @@
 
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
 from ...agent.volume.folder import Folder
-from ...agent.volume.wire import Message
 from ...config import load
 from ...config.overrides import Overrides
-from ...errors import UsageError
+from ...errors import AlreadyExists, Failure, UsageError
 from ..base import OnProgress, Progress, Submission
-from ..status import RunStatus
-from .lock import is_live
+from ..status import ActiveRun, RunStatus
+from .lock import claim, is_live
 
 LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data
 
 
 class LiveRun:
-    ended, tasks = False, ()
+    ended, tasks, ending = False, (), None
 
-    def update(self, status: RunStatus, record: Message) -> None:
-        # A recorded failure may be an earlier try's, but a success is final.
-        status.state = "succeeded" if record.get("status") == "succeeded" else "running"
+    def update(self, status: RunStatus) -> None:
+        if status.state != "succeeded":  # a recorded failure may be an earlier try's, but a success is final
+            status.state, status.reason, status.last_output = "running", None, None
 
 
 class LocalBackend:
@@ -55,6 +55,20 @@ class LocalBackend:
     def active_runs(self) -> dict[str, LiveRun]:
         return {lock.parent.name: LiveRun() for lock in self.data.glob(".tfeks/*/local.lock") if is_live(lock)}
 
+    def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
+        return sorted(active)
+
+    def user(self) -> None:
+        return None
+
+    @contextmanager
+    def holding(self, run: str) -> Iterator[None]:
+        try:
+            with claim(self.data, run):
+                yield
+        except AlreadyExists:
+            raise Failure(f"{run} is queued or running, so nothing was deleted. Stop it first.") from None
+
     def volume(self, *, fail_fast: bool = False) -> Folder:
         return Folder(self.data)
 
@@ -72,7 +86,7 @@ class LocalBackend:
     def served_runs(self) -> set[str]:
         return set()
 
-    def forget(self, run_id: str) -> None:
+    def forget(self, run: str) -> None:
         pass
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from ...agent import layout
 from ...agent.children import Child
 from ...manifests import Manifest
+from .loopback import FALLBACK_VARIABLE, Confinement
 from .noise import NoiseFilter
 from .pods import Container
 
@@ -21,7 +22,10 @@ _LOST = (layout.TERMINATED, -signal.SIGKILL, -signal.SIGTERM)
 
 
 class LocalJob:
-    def __init__(self, job: Manifest, containers: list[Container], output: Callable[[bytes], object]) -> None:
+    def __init__(
+        self, job: Manifest, containers: list[Container], confinement: Confinement, output: Callable[[bytes], object]
+    ) -> None:
+        self._confinement = confinement
         self._output = output
         self._spec = job["spec"]
         self._containers = containers
@@ -64,7 +68,8 @@ class LocalJob:
 
     def _start(self, number: int) -> None:
         container = self._containers[number]
-        child = Child(container.command, container.environment, container.workdir)
+        environment = container.environment | ({} if self._confinement.works else {FALLBACK_VARIABLE: "1"})
+        child = self._confinement.call(lambda: Child(container.command, environment, container.workdir))
         relay = threading.Thread(target=_relay, args=(child, self._output), daemon=True)
         self._running[number] = child, relay
         relay.start()

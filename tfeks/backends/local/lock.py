@@ -7,21 +7,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from ...errors import Failure
+from ...errors import AlreadyExists
 
 
 @contextmanager
 def claim(data: Path, run: str) -> Iterator[None]:
     """Marks the run as live, or fails if it already is."""
     lock = data / ".tfeks" / run / "local.lock"
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("a") as file:
-        while not _try_lock(file, fcntl.LOCK_EX):  # `is_live` in another process holds it for an instant
-            if is_live(lock):
-                where = data / "runs" / run
-                raise Failure(f"another `tfeks run` is already training in {where}. Wait, or use another --data.")
-        lock.write_text(str(os.getpid()))
-        yield
+    while True:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with lock.open("a") as file:
+            while not _try_lock(file, fcntl.LOCK_EX):  # `is_live` in another process holds it for an instant
+                if is_live(lock):
+                    where = data / "runs" / run
+                    raise AlreadyExists(
+                        f"another `tfeks run` is already training in {where}. Wait, or use another --data."
+                    )
+            if lock.exists() and os.path.samestat(lock.stat(), os.fstat(file.fileno())):  # or `rm` has just taken it
+                file.truncate(0)
+                print(os.getpid(), file=file, flush=True)
+                yield
+                return
 
 
 def _try_lock(file: IO[str], mode: int) -> bool:

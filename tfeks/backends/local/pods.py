@@ -51,6 +51,7 @@ def containers(
         **{name: value for name, value in os.environ.items() if name != "TF_CONFIG" and not name.startswith("TFEKS_")},
         "PATH": os.pathsep.join([str(root / "bin"), str(host.python.parent), os.environ.get("PATH", os.defpath)]),
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
         "TFEKS_LOCAL_PORTS": json.dumps(ports),
         "TFEKS_LOCAL_OWNER": str(os.getpid()),
     }
@@ -64,7 +65,7 @@ def containers(
         for container in own_containers(pod):
             count = int(container["resources"]["limits"].get("nvidia.com/gpu", 0))
             gpus = host.gpus[index * count : (index + 1) * count]
-            message = scratch / f"{container['name']}.message"
+            message = scratch / f"tfeks-{container['name']}.message"
             message.touch()
             given = {entry["name"]: _value(entry, roots, fields, host) for entry in container["env"]}
             environment = shared | {name: value for name, value in given.items() if value is not None}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from ...agent import runfile
+from ...agent import record
 from ...agent.launch import COORDINATOR
 from ...config import Config
 from ...errors import Failure, UsageError
@@ -15,6 +15,7 @@ from ..base import OnProgress, Progress
 from . import environment, machine, pods
 from .job import LocalJob
 from .lock import claim
+from .loopback import Confinement
 
 
 def host(
@@ -72,7 +73,7 @@ def train(
                 root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tfeks-")))
                 ports = machine.reserve_ports([COORDINATOR, *config.training.tasks], cleanup)
                 containers = pods.containers(objects.job, [*files, *objects.supporting], host, ports, root)
-                failure = LocalJob(objects.job, containers, output).run()
+                failure = LocalJob(objects.job, containers, Confinement(ports.values(), cleanup), output).run()
         yield run.id, failure
 
 
@@ -87,6 +88,6 @@ def _only_in_a_cluster(template: Manifest) -> list[str]:
 
 def _has_succeeded(run_dir: Path) -> bool:
     try:
-        return runfile.read(run_dir).get("status") == "succeeded"
-    except runfile.Unreadable as error:
+        return record.read_json(run_dir).get("status") == "succeeded"
+    except record.Unreadable as error:
         raise Failure(f"{run_dir}/{error}.") from None

@@ -1,0 +1,152 @@
+"""Gives the policy its events and the time, and carries out its actions."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from ..launch import Launch
+from ..launcher.activity import StallWatch, checkpoints_of
+from ..launcher.folders import Folders
+from ..launcher.recorder import Recorder
+from ..outcomes import Fatal, Setback
+from ..output import say
+from . import events as e
+from .gpu_use import GpuUse
+from .group import Group
+from .policy import decide
+from .state import Rules, State
+
+_TICK_SECONDS = 0.25
+_PING_SECONDS = 2
+
+
+class _Over(Exception):
+    """The result is in run.json, or this pod is being stopped."""
+
+
+def _rules(spec: Launch, deadline: float) -> Rules:
+    limit = "timeouts.total" if spec.time_limit == spec.total_timeout else "its share of budgetUsd"
+    return Rules(
+        run=spec.id,
+        group=tuple(spec.group),
+        replaceable=frozenset(filter(spec.is_replaceable, spec.group)),
+        success_policy=spec.success_policy,
+        backoff_limit=spec.backoff_limit,
+        start_timeout=spec.start_timeout,
+        finish_timeout=spec.finish_timeout,
+        deadline=deadline,
+        out_of_time=f"the run reached {limit} ({spec.time_limit} s)",
+        ports={task: spec.address(task)[1] for task in spec.group},
+        one_host=bool(spec.local_ports),
+        must_connect=spec.strategy.distributes_script,
+        advice_when_alone=spec.strategy.advice_when_alone,
+    )
+
+
+class Coordinator:
+    def __init__(
+        self,
+        spec: Launch,
+        record: Recorder,
+        group: Group,
+        folders: Folders,
+        lead: Callable[[], tuple[float, str]],
+        stopping: Callable[[], bool],
+    ) -> None:
+        """`lead` gives the time and the text of the lead's last output."""
+        self._spec, self._record, self._group, self._folders = spec, record, group, folders
+        self._lead, self._stopping = lead, stopping
+        self._rules = _rules(spec, time.monotonic() + spec.time_limit - record.age())
+        self._state = State(time.monotonic(), connected=record.read().connected)
+        self._gpu_use = GpuUse(spec, record)
+        self._attempt = 0
+        self._stall_watch: StallWatch | None = None
+        self._pinged = self._looked = 0.0
+
+    def run(self, on_error: Callable[[OSError], None]) -> None:
+        try:
+            self._run()
+        except OSError as error:
+            on_error(error)
+        else:
+            if not self._stopping():  # a lead that is writing its last checkpoint needs its peers
+                self._group.disconnect()
+
+    def _run(self) -> None:
+        try:
+            if self._spec.lead in self._record.read().starts:
+                self._carry_out([e.Count(Setback("loss", f"pod {self._spec.pod} was lost"))])
+            while True:
+                for event in self._group.receive(_TICK_SECONDS):
+                    self._deliver(event)
+                self._tick()
+        except Fatal as fatal:
+            self._record.fail(fatal.reason, fatal.output)
+        except _Over:
+            pass
+
+    def _tick(self) -> None:
+        now, state, stalled = time.monotonic(), self._state, ""
+        if now - self._pinged >= _PING_SECONDS:
+            self._pinged = now
+            self._group.send("ping")
+        if now - self._looked >= 1:
+            self._looked = now
+            if state.phase == "gathering":
+                self._check_result()
+            elif state.phase == "running":
+                live = state.started - state.exits.keys()
+                self._gpu_use.check({t: each for t, each in self._group.gpus.items() if t in live}, self._lead()[1])
+        if state.phase == "running" and self._stall_watch and self._stall_watch.stalled():
+            silence = f"no output from {self._spec.lead} and no change in its folder or the run directory"
+            stalled = f"stalled: {silence} for {self._spec.stall_timeout} s"
+        self._deliver(e.Tick(self._lead()[1], stalled))
+
+    def _deliver(self, event: e.Event) -> None:
+        if self._stopping():
+            raise _Over
+        self._state, actions = decide(self._rules, self._state, event, time.monotonic())
+        self._carry_out(actions)
+
+    def _carry_out(self, actions: list[e.Action]) -> None:
+        spec, group, record = self._spec, self._group, self._record
+        for action in actions:
+            if isinstance(action, e.Ask):
+                failed = self._state.failure is not None
+                group.send(
+                    action.order, action.tasks, reason="the run has failed" if failed else f"{spec.lead} has finished"
+                )
+            elif isinstance(action, e.Tell):
+                group.send(action.order)
+            elif isinstance(action, e.Drop):
+                group.drop(action.tasks)
+            elif isinstance(action, e.Start):
+                group.gpus.pop(action.task, None)
+                group.send("start", (action.task,), task=action.task, attempt=self._attempt)
+            elif isinstance(action, e.BeginAttempt):
+                self._check_result()
+                self._attempt = record.begin_attempt()
+                say(f"attempt {self._attempt} of run {spec.id}")
+                watched = [spec.run_dir, self._folders.of(spec.lead).root]
+                self._stall_watch = StallWatch(watched, spec.stall_timeout, lambda: self._lead()[0])
+            elif isinstance(action, e.Count):
+                self._check_result()
+                checkpoints = checkpoints_of(spec.run_dir, self._folders.of(spec.lead).root)
+                total = record.count(action.setback, checkpoints, whole=not action.only, counted=action.counted)
+                self._deliver(e.Counted(action, total, checkpoints))
+            elif isinstance(action, e.NoteConnected):
+                record.note_connected()
+            elif isinstance(action, e.Say):
+                say(action.message)
+            elif isinstance(action, e.Fail):
+                raise Fatal(action.reason, action.output)
+            else:
+                self._folders.put_away(spec.group)  # a success has its files in place
+                record.succeed(action.output, action.warnings)
+                raise _Over
+
+    def _check_result(self) -> None:
+        """Another launcher may have failed the run, say for its GPU."""
+        if self._record.result():
+            raise _Over

@@ -1,0 +1,99 @@
+"""Each epoch's figures, in metrics.jsonl and for TensorBoard."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import task
+
+_METRICS = task.RUN_DIR / "metrics.jsonl"
+_BY_WEIGHTS = task.STATE_DIR / "figures.jsonl"  # each line of that, with the checksum of the weights that it describes
+
+
+def record(fit: int, epoch: int, step: int, logs: dict[str, Any], weights: int) -> None:
+    figures = _figures(logs)
+    line = {**_as_json(figures), "epoch": epoch, "step": step, "fit": fit}
+    _append(_METRICS, line)
+    _append(_BY_WEIGHTS, [weights, line])
+    # tf.summary.scalar needs the tensorboard package, which newer TensorFlow does not bring.
+    summary = tf.compat.v1.Summary(value=[{"tag": name, "simple_value": value} for name, value in figures.items()])
+    with tf.device("CPU:0"), _writer().as_default():
+        tf.summary.experimental.write_raw_pb(summary.SerializeToString(), step)
+    _writer().flush()
+
+
+def _figures(logs: dict[str, Any]) -> dict[str, float]:
+    arrays = {name: np.asarray(value) for name, value in logs.items()}
+    return {name: float(each) for name, each in arrays.items() if each.ndim == 0 and each.dtype.kind in "fiu"}
+
+
+def _as_json(figures: dict[str, float]) -> dict[str, Any]:
+    return {name: value if math.isfinite(value) else str(value) for name, value in figures.items()}  # JSON has no NaN
+
+
+def _append(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        file.write(json.dumps(value) + "\n")
+
+
+def _lines_by_weights() -> list[Any]:
+    found = []
+    for text in _BY_WEIGHTS.read_bytes().splitlines() if _BY_WEIGHTS.exists() else ():
+        with suppress(ValueError):  # a kill may have cut it short
+            found.append(json.loads(text))
+    return found
+
+
+def _describing(weights: int) -> dict[str, Any]:
+    """The line of the epoch that had these weights; else the last, less what was measured on other weights."""
+    lines = _lines_by_weights()
+    own = next((line for checksum, line in reversed(lines) if checksum == weights), None)
+    last = lines[-1][1] if lines else {}
+    return own or {name: value for name, value in last.items() if not name.startswith("val_")}
+
+
+def is_validated(weights: int) -> bool:
+    return any(name.startswith("val_") for name in _describing(weights))
+
+
+def record_validation(logs: dict[str, Any], weights: int) -> None:
+    validated = {f"val_{name}": value for name, value in _as_json(_figures(logs)).items()}
+    _append(_BY_WEIGHTS, [weights, {**_describing(weights), **validated, "saved": True}])
+
+
+def describe_saved(weights: int) -> None:
+    """Ends metrics.jsonl with the figures of the model that is saved, if those are not the last epoch's."""
+    line, lines = _describing(weights), _lines_by_weights()
+    if line and (line.get("saved") or line != lines[-1][1]):
+        _append(_METRICS, {**line, "saved": True})
+
+
+def forget_after(fit: int, epoch: int) -> None:
+    """Drops the lines of epochs that are about to be trained again, and a line that a kill cut short."""
+    lines = _METRICS.read_bytes().splitlines(keepends=True) if _METRICS.exists() else []
+    kept = [line for line in lines if line.endswith(b"\n") and not _is_after(line, fit, epoch)]
+    if kept != lines:
+        with task.replacing(_METRICS) as file:
+            file.writelines(kept)
+
+
+def _is_after(line: bytes, fit: int, epoch: int) -> bool:
+    try:
+        entry = json.loads(line)
+        return bool((entry["fit"], entry["epoch"]) > (fit, epoch))
+    except (ValueError, KeyError, TypeError):  # the script's own
+        return False
+
+
+@functools.cache
+def _writer() -> Any:
+    return tf.summary.create_file_writer(str(task.RUN_DIR / "tensorboard"))

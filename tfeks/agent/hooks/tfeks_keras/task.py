@@ -1,0 +1,73 @@
+"""This worker's place in the run, and how it speaks to the user and the launcher."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+INDEX, WORKERS = int(os.environ["TFEKS_INDEX"]), int(os.environ["TFEKS_WORKERS"])
+IS_LEAD = INDEX == 0
+RUN_DIR = Path(os.environ["TFEKS_RUN_DIR"])
+CHECKPOINTS = RUN_DIR / "checkpoints" / "keras"  # `resumeFrom` copies it to another run
+STATE_DIR = RUN_DIR / ".keras"  # what concerns only this run
+WORK_DIR = Path(os.environ["TFEKS_WORK_DIR"])  # holds this worker's home and working folder
+_OWNER = "TFEKS_KERAS_PROCESS"
+_PULSE_SECONDS = 5
+_pulsed = 0.0
+
+
+def claim() -> bool:
+    """The first process to import TensorFlow is the worker. Those that it starts are only its helpers."""
+    if "--multiprocessing-fork" not in getattr(sys, "orig_argv", sys.argv):
+        os.environ.setdefault(_OWNER, str(os.getpid()))
+    return is_worker()
+
+
+def is_worker() -> bool:
+    return os.environ.get(_OWNER) == str(os.getpid())
+
+
+def note(message: str) -> None:
+    print(f"tfeks: {message}", file=sys.stderr, flush=True)
+
+
+def fail(message: str) -> NoReturn:
+    """Ends the run without a retry. An exception could be caught by the script, which would then go on."""
+    if path := os.environ.get("TFEKS_FATAL_FILE"):
+        with replacing(Path(path)) as file:
+            file.write(message.encode())
+    note(message)
+    leave(1)
+
+
+def leave(status: int) -> NoReturn:
+    """Exits without waiting for a thread that is blocked on another worker."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def pulse() -> None:
+    """Shows the launcher's stall check that a long, silent epoch is getting on."""
+    global _pulsed
+    if IS_LEAD and time.monotonic() - _pulsed > _PULSE_SECONDS:
+        _pulsed = time.monotonic()
+        STATE_DIR.mkdir(parents=True, exist_ok=True)
+        (STATE_DIR / "progress").touch()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A kill at any moment leaves either the old file or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{INDEX}.partial")
+    with partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,0 +1,167 @@
+"""What must be in place before a script starts: its code, its packages, its checkpoints and what `setup` makes."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import sys
+import tarfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import layout, record
+from ..children import Child
+from ..launch import Launch, mounted
+from ..outcomes import Fatal
+from ..output import Output, say
+from ..storage import locked, replace_file
+from ..variables import NO_PIPEFAIL, expand, with_pipefail
+from . import archives, packages
+from .folders import Folders
+from .recorder import Recorder
+
+
+class Workspace(NamedTuple):
+    folders: Folders
+    environment: dict[str, str]
+
+
+def prepare(spec: Launch, recorder: Recorder) -> Workspace:
+    """On the local disk first, with the scratch folder as the home. The tasks' folders are then filled from that."""
+    shutil.rmtree(spec.scratch_dir, ignore_errors=True)  # a restarted container finds its old one
+    for folder in (spec.scratch_dir, Path(os.environ["TFEKS_SCRATCH_DIR"])):
+        folder.mkdir(parents=True, exist_ok=True)
+    code, environment = _unpack_code(spec) if spec.settings["code"] else None, _environment(spec)
+    if spec.settings["resumeFrom"]:
+        with locked(spec.private_dir / "prepare.lock"):
+            _copy_checkpoints(spec)
+    installed = packages.Packages(spec, dict(environment), code)
+    if installed.wanted:
+        _once(spec, recorder, installed.archive, partial(installed.build, recorder))
+        _prepend(environment, installed.variables)
+    _prepend(environment, {"PYTHONPATH": str(mounted(layout.LAUNCHER) / "tfeks/agent/hooks")})
+    if spec.settings.get("setup"):
+        _once(spec, recorder, spec.private_dir / "setup.tar", partial(_run_setup, spec, recorder, environment, code))
+    if spec.reduces_gradients:
+        _check_keras(spec, environment)
+    folders = Folders(spec, _stage(spec), own_home=environment.get("HOME") == str(spec.scratch_dir))
+    folders.open()
+    if code and (directory := folders.directory(spec.tasks[0])):
+        code.unlink()  # what was built there leads to the working folder from now on
+        code.symlink_to(directory)
+        installed.repoint(code, directory)
+    return Workspace(folders, environment)
+
+
+def _stage(spec: Launch) -> Path:
+    """Gathers the code and what `setup` has made. Links keep the paths that were stored in those valid."""
+    names = set(os.listdir(spec.scratch_dir)) - {"packages"}
+    (stage := spec.scratch_dir / "shipped").mkdir()
+    for name in names:
+        (spec.scratch_dir / name).rename(stage / name)
+        (spec.scratch_dir / name).symlink_to(stage / name)
+    return stage
+
+
+def _environment(spec: Launch) -> dict[str, str]:
+    environment = {**os.environ, **expand(spec.settings["env"], spec.run_variables)}
+    environment.setdefault("PYTHONUNBUFFERED", "1")  # buffered output would look like a stall
+    # Libraries count the node's cores, and that many threads spend a container's CPU limit on waiting for each other.
+    threads = environment.get("OMP_NUM_THREADS") or str(max(spec.cores // spec.processes, 1))
+    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):  # MKL and OpenBLAS follow the first
+        environment.setdefault(name, threads.partition(",")[0])
+    # The pods' user has no passwd entry and the image is read-only, but libraries expect a name and a home.
+    environment.setdefault("USER", "tfeks")
+    if "HOME" not in spec.settings["env"] and not os.access(environment.get("HOME", ""), os.W_OK):
+        environment["HOME"] = str(spec.scratch_dir)
+    return environment
+
+
+def _prepend(environment: dict[str, str], paths: dict[str, str]) -> None:
+    for name, path in paths.items():
+        environment[name] = os.pathsep.join(filter(None, [path, environment.get(name)]))
+
+
+def _archive() -> bytes:
+    return b"".join(chunk.read_bytes() for chunk in sorted(mounted(layout.CODE).glob("[0-9]*")))
+
+
+def store_code(spec: Launch) -> None:
+    """For `retry` and `diff`. It is called again at the end, as the script may have deleted the file."""
+    if spec.settings["code"] and "worker-0" in spec.tasks and not (spec.run_dir / record.SOURCE).exists():
+        replace_file(spec.run_dir / record.SOURCE, _archive())
+
+
+def _unpack_code(spec: Launch) -> Path:
+    store_code(spec)
+    with tarfile.open(fileobj=io.BytesIO(_archive())) as files:
+        # Its links were checked when it was packed. Older Pythons have no filters, and newer ones want one.
+        files.extraction_filter = lambda member, _: member
+        for member in files:
+            member.uid, member.gid, member.mtime = os.getuid(), os.getgid(), time.time()
+            files.extract(member, spec.scratch_dir / "code")
+    return spec.scratch_dir / "code"
+
+
+def _once(spec: Launch, recorder: Recorder, archive: Path, build: Callable[[], None]) -> None:
+    """The first launcher calls `build`. The others, and later ones, unpack what it added to its scratch folder."""
+    while True:
+        with locked(archive.with_suffix(".lock")):
+            if result := recorder.result():
+                raise Fatal(result.reason, result.output)
+            if archive.exists():
+                break
+            if spec.container == "worker":  # a sidecar has too little memory
+                before = archives.listing(spec.scratch_dir)
+                try:
+                    build()
+                except Fatal as fatal:
+                    recorder.fail(fatal.reason, fatal.output)  # before the next launcher can try again
+                    raise
+                added = archives.changes(spec.scratch_dir, before)
+                archives.pack(spec.scratch_dir, (name for name in added if not name.startswith(".cache/pip")), archive)
+                return
+        time.sleep(0.2)
+    archives.unpack(archive, spec.scratch_dir)
+
+
+def _run_setup(spec: Launch, recorder: Recorder, environment: dict[str, str], code: Path | None) -> None:
+    output = Output("setup", spec.run_dir, spec.secret_values)
+    command = with_pipefail(["sh", "-ec", spec.settings["setup"]], environment.get("PATH"))
+    if command is None:
+        raise Fatal(f"training.setup {NO_PIPEFAIL}")
+    child = Child(command, environment, code)
+    child.kill_after(max(spec.time_limit - recorder.age(), 1))
+    status = child.wait_and_copy(partial(output.copy, heading="training.setup"))
+    if status:
+        cause = "was killed, for lack of memory or at timeouts.total" if status < 0 else f"exited with status {status}"
+        raise Fatal(f"training.setup {cause}", output.tail)
+
+
+def _check_keras(spec: Launch, environment: dict[str, str]) -> None:
+    if environment.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true"):
+        return
+    python = shutil.which(spec.interpreter, path=environment.get("PATH")) or sys.executable
+    version = packages.describe([python], environment)["versions"].get("keras", "")
+    if packages.is_faulty_keras(spec, version):
+        raise Fatal(
+            f"Keras {version} does not combine the workers' gradients, so each would train a model of its own. "
+            f"Put keras>={spec.first_sound_keras} in training.requirements, or use another image"
+        )
+
+
+def _copy_checkpoints(spec: Launch) -> None:
+    other, target = spec.settings["resumeFrom"], spec.run_dir / "checkpoints"
+    if target.exists():
+        return
+    source, copy = spec.run_dir.parent / other / "checkpoints", spec.private_dir / "checkpoints.partial"
+    if not source.is_dir() or not any(source.iterdir()):
+        raise Fatal(f"training.resumeFrom: run {other} has no checkpoints in {source}. `tfeks status` lists the runs")
+    say(f"copying the checkpoints of {other}")
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(source, copy)
+    copy.rename(target)
