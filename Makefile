@@ -33,7 +33,7 @@ test: lint
 # Needs Linux, root, micromamba and Go. The cluster has no route out, so environments are installed first.
 test-cluster: .venv/.installed-dev
 	$(HARNESS) true
-	$(BIN)/python -m tests.environments default
+	$(BIN)/python -m tests.environments default torch
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
 	$(BIN)/pytest --numprocesses=2 -m 'pytorch or root'

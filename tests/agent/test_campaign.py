@@ -9,8 +9,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support import RunDirectory, contents
+
 pytestmark = pytest.mark.slow
-STEPS, SECRET = 12, "QQ-campaign\n'secret'"
+STEPS, SIZE, SECRET = 12, 100_000, "QQ-campaign\n'secret'"
 SCRIPT = f"""
     import fcntl
     held = (RUN / f"lock.{{TASK}}").open("w")
@@ -21,13 +23,20 @@ SCRIPT = f"""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # what could pass for a success
     if ROLE == "ps" or (ROLE == "worker" and "chief" in os.environ.get("TF_CONFIG", "")):
         signal.pause()
-    checkpoint = RUN / "checkpoints" / TASK
-    checkpoint.parent.mkdir(exist_ok=True)
-    for step in range(int(checkpoint.read_text()) if checkpoint.exists() else 0, {STEPS}):
+    def save(name, content):
+        Path("partial").write_text(content)
+        os.replace("partial", name)
+    Path(TASK + "-shards").mkdir(exist_ok=True)
+    checkpoint = Path(TASK + ".ckpt")
+    for step in range(len(checkpoint.read_text()) // {SIZE} if checkpoint.exists() else 0, {STEPS}):
         print(step, repr(os.environ["TOKEN"]))
+        with open("rows", "a") as file:
+            file.write(f"{{TASK}} {{step}}\\n")
         time.sleep(0.08)
-        checkpoint.with_suffix(".partial").write_text(str(step + 1))
-        checkpoint.with_suffix(".partial").replace(checkpoint)
+        save(f"{{TASK}}-shards/{{step}}", str(step) * {SIZE})
+        save(checkpoint, "x" * {SIZE} * (step + 1))
+        with (RUN / f"saved.{{TASK}}").open("a") as file:
+            file.write(f"{{step}}\\n")
 """
 
 
@@ -46,9 +55,9 @@ def strike(local, chance):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CAMPAIGN_RUNS", 9))))
-def test_run_ends_truthfully_whatever_strikes_it(local, seed):
+def test_run_ends_truthfully_and_loses_no_file_whatever_strikes_it(local, seed):
     chance, strategy = random.Random(seed), ("parameter-server", "all-reduce", "independent")[seed % 3]
-    policy = {"successPolicy": chance.choice(["Lead", "AllWorkers"])} if strategy == "all-reduce" else {}
+    policy = {"successPolicy": chance.choice([None, "Lead", "AllWorkers"])} if strategy == "all-reduce" else {}
     local.configure(SCRIPT, strategy=strategy, secretEnv={"TOKEN": SECRET}, **policy)
     process = local.start(capture=True)
     while not local.processes(TOKEN=SECRET) and process.poll() is None:
@@ -61,7 +70,16 @@ def test_run_ends_truthfully_whatever_strikes_it(local, seed):
     assert (process.returncode, run.record["status"]) == (0, "succeeded"), output
     for task in ["chief-0"] if strategy == "parameter-server" else ["worker-0", "worker-1"]:
         excused = policy == {"successPolicy": "Lead"} and any(task in warning for warning in run.record["warnings"])
-        assert run.text(f"checkpoints/{task}") == str(STEPS) or (excused and task != "worker-0"), output
+        outputs = run.path / "outputs" / task.replace("chief-0", "").replace("worker-0", "")
+        done = len(RunDirectory(outputs).text(f"{task}.ckpt")) / SIZE
+        assert done == STEPS or (excused and task != "worker-0" and done == int(done)), output
+        # No step was saved twice, so no checkpoint was lost; no file is torn; and no task has another's rows.
+        saved, shards = run.text(f"saved.{task}").split(), contents(outputs / f"{task}-shards")
+        assert len(saved) == len(set(saved)), output
+        assert shards == {str(step): str(step) * SIZE for step in range(max(len(shards), int(done)))}, output
+        rows = set(RunDirectory(outputs).text("rows").splitlines())
+        assert rows == {f"{task} {step}" for step in range(max(len(rows), int(done)))}, output
+    assert not list(run.path.glob("outputs/**/train.py"))
     assert not (run.path / "duplicate").exists(), output
     files = [path.read_text(errors="replace") for path in local.data.rglob("*") if path.is_file()]
     assert not [text for text in (output, *files) if "QQ-" in text or "Traceback" in text]

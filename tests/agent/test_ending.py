@@ -1,4 +1,4 @@
-"""The end of a run: who may finish, whose failure counts, and what is kept."""
+"""The end of a run: who may finish, and whose failure counts. tests/results has what is kept."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from tests.support import wait_for
-from tfeks.agent import kept_files
+from tfeks.agent.launcher.activity import QUIET_SECONDS
 
 pytestmark = pytest.mark.slow
 TWO = {"strategy": "all-reduce", "backoffLimit": 0}
@@ -55,27 +55,21 @@ def test_servers_are_stopped_with_a_note_once_the_workers_that_train_have_finish
     assert all(f"stopped {task}, because chief-0 has finished" in run.log(task) for task in ("ps-0", "worker-0"))
 
 
-def test_quiet_worker_is_stopped_before_the_finish_timeout(local):
-    local.configure("INDEX and until('never')", **TWO)
-    assert local.run().returncode == 0
-    assert "worker-1 had gone quiet" in late_warnings(local.run_directory())[0]
-
-
-@pytest.mark.parametrize(("policy", "status"), [("Lead", 0), ("AllWorkers", 1)])
-@pytest.mark.parametrize(
-    ("script", "finish", "words"),
-    [
-        (AFTER_THE_LEAD + "    sys.exit(3)", "10m", "worker-1 exited with status 3 after worker-0 had finished"),
-        ("while INDEX: print('busy'); time.sleep(0.1)", "2s", "worker-1 was still at work"),
-    ],
-    ids=["fails", "overruns"],
-)
-def test_worker_that_ends_badly_after_the_lead(local, script, finish, words, policy, status):
-    local.configure(script, **TWO, successPolicy=policy, timeouts={"finish": finish})
-    done, record = local.run(), local.run_directory().record
-    assert done.returncode == status
-    assert words in (record["reason"] if status else late_warnings(local.run_directory())[0])
-    assert words in done.stdout + done.stderr
+def test_silent_worker_may_finish_and_one_that_only_serves_is_stopped(local):
+    script = """
+        import socket
+        if INDEX == 1:
+            host, port = json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"][1].split(":")
+            server = socket.create_server((host, int(port)))
+            signal.pause()
+        if INDEX == 2:
+            time.sleep(%d)
+            Path("shard").write_text("late")
+    """
+    local.configure(script % (QUIET_SECONDS + 5), **TWO, worker={"replicas": 3})
+    done, run = local.run(), local.run_directory()
+    assert (done.returncode, late_warnings(run), run.text("outputs/worker-2/shard")) == (0, [], "late")
+    assert "stopped worker-1, because worker-0 has finished" in run.log("worker-1")
 
 
 def test_failure_just_before_the_leads_success_fails_the_attempt(local):
@@ -99,60 +93,6 @@ def test_task_can_fail_the_run_without_a_retry_even_after_the_lead(local):
     local.configure(script, strategy="all-reduce")
     done, record = local.run(), local.run_directory().record
     assert (done.returncode, record["reason"], record["attempts"]) == (1, "worker-1: the weights differ", 1)
-
-
-PEERS = """
-    import socket
-    host, port = json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"][0].split(":")
-    if INDEX == 0:
-        server = socket.create_server((host, int(port) if {own_port} else 0))
-        (RUN / "port.partial").write_text(str(server.getsockname()[1]))
-        (RUN / "port.partial").rename(RUN / "port")
-        peer = server.accept() if {connects} else socket.create_connection(server.getsockname())
-    elif {connects}:
-        until("port")
-        peer = socket.create_connection((host, int((RUN / "port").read_text())))
-    while {connects} and not {own_port} and "connected" not in json.loads((RUN / "run.json").read_text()):
-        time.sleep(0.1)
-"""
-
-
-@pytest.mark.parametrize(("connects", "own_port"), [(True, True), (True, False), (False, False)])
-def test_tasks_that_never_connect_are_said_to_have_trained_alone(local, connects, own_port):
-    local.configure(PEERS.format(connects=connects, own_port=own_port), **TWO)
-    done, run = local.run(), local.run_directory()
-    assert done.returncode == 0
-    told = [done.stderr, str(run.record["warnings"]), local.tfeks("status", "--local").stdout]
-    assert ["each trained alone" in text and "strategy: keras" in text for text in told] == [not connects] * 3
-
-
-@pytest.mark.parametrize("status", [0, 1])
-def test_files_left_in_the_working_folder_are_kept_and_the_rest_is_named(local, status):
-    script = f"""
-        Path("plots").mkdir()
-        Path("plots/same.txt").write_text("same")
-        Path("mine.txt").write_text(TASK)
-        Path("shipped.txt").write_text("changed")
-        (RUN / f"wrote.{{INDEX}}").touch()
-        if INDEX == 0:
-            Path("huge").open("w").truncate({kept_files.MAX_BYTES})
-            until("wrote.1")
-            sys.exit({status})
-    """
-    local.configure(script, **TWO)
-    (local.source / "shipped.txt").write_text("as shipped")
-    done, run = local.run(), local.run_directory()
-    outputs = run.path / "outputs"
-    kept = {str(path.relative_to(outputs)): path.read_text() for path in outputs.rglob("*") if path.is_file()}
-    expected = {
-        "mine.txt": "worker-0",
-        "plots/same.txt": "same",
-        "shipped.txt": "changed",
-        "worker-1/mine.txt": "worker-1",
-    }
-    assert (done.returncode, kept.items() >= expected.items()) == (status, True)
-    assert status or kept == expected
-    assert "not kept: huge (1,073,741,824 bytes)" in late_warnings(run)[0]
 
 
 def test_run_directory_has_the_code_and_its_commit_and_a_commit_restarts_nothing(local):

@@ -1,15 +1,18 @@
 """Faults of the volume, of launchers and of scripts that would otherwise bill until the deadline."""
 
+import base64
 import contextlib
 import errno
 import fcntl
+import re
 import signal
+from urllib.parse import quote
 
 import psutil
 import pytest
 
 from tests.support import wait_for
-from tfeks.agent import masking, runfile, state, storage
+from tfeks.agent import masking, record, storage
 from tfeks.config import ConfigError, load
 
 pytestmark = pytest.mark.slow
@@ -65,12 +68,12 @@ def test_one_stale_handle_is_retried(tmp_path, monkeypatch, times):
             raise errors.pop()
         return {"format": 1}
 
-    monkeypatch.setattr(runfile, "read", read)
+    monkeypatch.setattr(record, "_load", read)
     if times == 1:
-        assert state.read(tmp_path) == {"format": 1}
+        assert record.read_json(tmp_path) == {"format": 1}
     else:
         with pytest.raises(OSError) as caught:
-            state.read(tmp_path)
+            record.read_json(tmp_path)
         assert "Stale file handle" in storage.explain(caught.value)
 
 
@@ -98,7 +101,7 @@ def test_work_that_was_split_among_more_workers_is_not_taken_as_done(local):
     assert [len(local.run_directory().starts(f"worker-{number}")) for number in range(2)] == [2, 2]
 
 
-def test_secret_is_masked_however_it_is_printed_and_a_short_one_is_warned_of(local):
+def test_secret_is_masked_however_it_is_printed_and_a_short_one_as_a_whole_word(local):
     script = """
         token = os.environ["TOKEN"]
         print(token, repr(token), json.dumps({"t": token}), token.encode(), dict(t=token), *token.splitlines(), sep="|")
@@ -109,8 +112,15 @@ def test_secret_is_masked_however_it_is_printed_and_a_short_one_is_warned_of(loc
     local.configure(script, strategy="independent", worker={"replicas": 1}, secretEnv=secrets)
     done, run = local.run(), local.run_directory()
     assert "QQ" not in done.stdout + done.stderr + run.log("worker-0") + run.text("run.json")
-    assert "a1 b1 1" in run.log("worker-0")
-    assert "secretEnv.PIN is too short" in run.record["warnings"][0]
+    assert "a1 b1 [secret]" in run.log("worker-0")
+
+
+@pytest.mark.parametrize("before", ["", "u:", "user:", "u"])
+def test_secret_is_masked_within_a_url_and_within_base64(before):
+    secret = "p@ss/word+ünï=2"
+    mask = masking.Redactor(masking.spellings([secret])).mask
+    assert mask(f"https://host/?key={quote(secret, safe='')}&x") == "https://host/?key=[secret]&x"
+    assert re.fullmatch(r".{0,7}\[secret].{0,4}", mask(base64.b64encode(f"{before}{secret}".encode()).decode()))
 
 
 def test_large_key_is_masked_line_by_line():

@@ -1,6 +1,5 @@
 """The launcher's parts that need no process."""
 
-import ast
 import os
 import sys
 import threading
@@ -10,25 +9,11 @@ from unittest.mock import MagicMock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfeks.agent.activity import fingerprint
-from tfeks.agent.masking import Redactor
-from tfeks.agent.state import Record
-from tfeks.agent.supervisor import Supervisor
-from tfeks.manifests.files import launcher_source
-
-
-def test_launcher_is_python_3_9_with_only_the_standard_library():
-    imported = set()
-    for source in launcher_source("agent/mpi/*.py").values():
-        for node in ast.walk(ast.parse(source, feature_version=(3, 9))):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level <= 2
-                imported |= set() if node.level else {node.module}
-    assert "json" in imported
-    assert {name.split(".")[0] for name in imported} <= {*sys.stdlib_module_names, "tfeks"}
-
+from tfeks.agent.launcher.activity import checkpoints_of, fingerprint
+from tfeks.agent.launcher.recorder import Recorder
+from tfeks.agent.launcher.supervisor import Supervisor
+from tfeks.agent.masking import SHORTEST, Redactor
+from tfeks.agent.record import RunRecord
 
 text = st.text("ab\n", max_size=6).map(str.encode)
 
@@ -38,7 +23,8 @@ def test_redaction_does_not_depend_on_how_output_is_split(secrets, chunks):
     streaming = Redactor(secrets)
     streamed = b"".join(map(streaming.feed, chunks)) + streaming.feed(b"", last=True)
     assert streamed == Redactor(secrets).feed(b"".join(chunks), last=True)
-    assert not any(secret in streamed for secret in secrets)
+    assert not set(secrets) & set(streamed.split(b"\n"))
+    assert not any(secret in streamed for secret in secrets if len(secret) >= SHORTEST)
 
 
 def test_progress_check_sees_changes_in_a_large_directory_without_walking_it(tmp_path, monkeypatch):
@@ -57,6 +43,15 @@ def test_progress_check_sees_changes_in_a_large_directory_without_walking_it(tmp
     assert len(seen) == 3
 
 
+def test_a_checkpoint_in_the_working_folder_is_progress_and_a_log_is_not(tmp_path):
+    (tmp_path / "work/ckpt").mkdir(parents=True)
+    seen = [checkpoints_of(tmp_path / "run", tmp_path / "work")]
+    for name in ("train.log", "ckpt/last", "model.pt"):
+        (tmp_path / "work" / name).write_text("x")
+        seen.append(checkpoints_of(tmp_path / "run", tmp_path / "work"))
+    assert (seen[0] == seen[1], len(set(seen))) == (True, 3)
+
+
 def test_launchers_own_logs_are_no_progress(tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/worker-1.log").touch()
@@ -66,13 +61,13 @@ def test_launchers_own_logs_are_no_progress(tmp_path):
 
 
 def test_gpu_figures_count_every_sample_between_two_writes(tmp_path):
-    record, state = Record(SimpleNamespace(private_dir=tmp_path)), {}
+    record, state = Recorder(SimpleNamespace(private_dir=tmp_path, secret_values=[])), RunRecord()
     for samples in ([(90, 1000), (60, 9000), (30, 2000)], [(20, 4000), (0, 3000)]):
         for percent, used_mib in samples:
             record.note_gpus(percent, used_mib, 16384)
         record._account(state, going_on=True)
     lately, whole = {"percent": 10, "used_mib": 4000}, {"mean_percent": 40, "peak_mib": 9000}
-    assert state["gpu"] == {**lately, **whole, "samples": 5, "total_mib": 16384}
+    assert state.gpu == {**lately, **whole, "samples": 5, "total_mib": 16384}
 
 
 def test_second_stop_signal_may_arrive_at_any_line_of_the_firsts_handler():

@@ -29,7 +29,7 @@ CONNECTED = """
             time.sleep(0.05)
         (RUN / f"connected.{START}").touch()
         sys.exit(0 if START > 1 else not peer.recv(1))
-    until("never")
+    until("never" if "ps" in cluster or START == 1 else "connected.2")
 """
 
 

@@ -163,7 +163,8 @@ def test_rm_follows_no_link(tmp_path, data, store, client):
 def test_an_interrupted_rm_leaves_no_half_run_and_the_next_one_finishes_it(data, store, client):
     store("a", {"model/weights": "w"})
     store("b")
-    next(iter(folder.Folder(data).remove("a")))
+    folder.Folder(data).remove("a")
+    next(folder.Folder(data).sweep_up())
     assert [run.id for run in client.status().runs] == ["b"]
     client.rm("b")
     assert list((data / "runs").iterdir()) == []

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tfeks.agent.volume.copying import read_files, write_files
+from tfeks.agent.volume.copying import items_of, read_files, write_files
 from tfeks.agent.volume.wire import BLOCK, WINDOW, Disconnected, TransferError, Wire
 from tfeks.backends.files import copy, destination
 from tfeks.backends.kubernetes import transfer
@@ -92,23 +92,27 @@ def test_a_folder_comes_back_as_it_went_up(tmp_path, data, volume):
     source = write(tmp_path / "source", files)
     (source / "a b/\u6570\u636e/run.sh").chmod(0o755)
     (source / "hollow").mkdir()
-    up = copied(read_files({"sets/one": source}), volume)
-    down = copied(volume.read({"back": "sets/one"}), tmp_path)
-    assert contents(data / "sets/one") == contents(tmp_path / "back") == files
+    up = copied(read_files({"runs/back": source}), volume)
+    down = copied(volume.read({"back": ["."]}), tmp_path)
+    assert contents(data / "runs/back") == contents(tmp_path / "back") == files
     assert os.access(tmp_path / "back/a b/\u6570\u636e/run.sh", os.X_OK)
     assert (tmp_path / "back/hollow").is_dir()
     assert up == down == ["Copy: 4 files, 5.2 MB, checksums verified."]
 
 
-def test_links_never_carry_a_file_from_outside_the_folder(tmp_path, data, volume):
-    write(data, {"runs/a/model": b"weights", "private": b"private"})
-    for name, target in {"best": "model", "leak": "../../private", "up": "..", "loop": "loop"}.items():
+def test_a_link_never_carries_a_file_from_outside_the_run_and_the_copy_then_fails(tmp_path, data, volume):
+    write(data, {"runs/a/steps/3/model": b"weights", "private": b"private"})
+    links = {"best": "steps/3", "leak": "../../private", "loop": "loop", "steps/up": "..", "log": "/tmp/.cache/gone"}
+    for name, target in links.items():
         (data / "runs/a" / name).symlink_to(target)
     os.mkfifo(data / "runs/a/pipe")
-    *warnings, _ = copied(volume.read({"a": "runs/a"}), tmp_path)
-    assert contents(tmp_path / "a") == {"model": b"weights", "best": b"weights"}
-    assert not any(path.is_symlink() for path in (tmp_path / "a").iterdir())
-    assert [note.split()[0] for note in warnings] == ["a/leak", "a/loop", "a/pipe", "a/up"]
+    events = []
+    with pytest.raises(Failure, match="2 files could not be copied"):
+        copy("Fetch", volume.read({"a": ["."]}), partial(write_files, root=tmp_path), events.append)
+    assert contents(tmp_path / "a") == {"steps/3/model": b"weights", "best/model": b"weights"}
+    assert not any(path.is_symlink() for path in (tmp_path / "a").rglob("*"))
+    said = [event.message.split()[0] for event in events if event.warning]
+    assert said == ["a/leak", "a/loop", "a/log", "a/pipe", "a/steps/up"]
 
 
 def test_an_upload_does_not_write_through_a_link_on_the_volume(tmp_path, data, volume):
@@ -158,9 +162,9 @@ def test_the_server_leaves_and_tidies_up_when_its_client_goes_silent(data):
 
 
 def test_the_server_sends_no_more_than_a_window_ahead_of_its_client(data):
-    write(data, {"big": bytes(3 * WINDOW)})
+    write(data, {"runs/a/big": bytes(3 * WINDOW)})
     with server(data, idle_seconds=1) as (process, wire):
-        wire.send({"method": "read", "arguments": [{"big": "big"}]})
+        wire.send({"method": "read", "arguments": [{"a": ["big"]}]})
         assert WINDOW <= len(process.stdout.read()) < WINDOW + 2 * BLOCK  # read, but never acknowledged
 
 
@@ -186,7 +190,7 @@ def test_a_file_does_not_take_a_folders_name(tmp_path, data, size):
 def test_a_fetch_that_fails_here_does_not_spoil_the_next_request(tmp_path, data, volume):
     write(data, {"runs/a/model": b"weights"})
     write(tmp_path, {"a": b"in the way"})
-    with pytest.raises(Failure, match="cannot write"), closing(volume.read({"a": "runs/a"})) as items:
+    with pytest.raises(Failure, match="cannot write"), closing(volume.read({"a": ["."]})) as items:
         copied(items, tmp_path)
     assert volume.run_ids() == ["a"]
 
@@ -230,11 +234,12 @@ def test_a_file_that_never_settles_is_left_out_and_fails_the_command(tmp_path, d
     assert "busy keeps being rewritten" in events[-2].message
 
 
-def test_a_checkpoint_deleted_during_the_copy_is_only_noted(tmp_path, data):
-    source = write(tmp_path / "run", {"a": b"a", "old": b"old"})
-    said = copied(meddled({".": source}, (source / "old").unlink, times=1), data)
-    assert contents(data) == {"a": b"a"}
-    assert "old was deleted" in said[0]
+def test_a_file_that_is_deleted_during_the_copy_fails_it(tmp_path, data):
+    source, events = write(tmp_path / "run", {"a": b"a", "old": b"old"}), []
+    items = meddled({".": source}, (source / "old").unlink, times=1)
+    with pytest.raises(Failure, match="1 file could not be copied"):
+        copy("Fetch", items, partial(write_files, root=data), events.append)
+    assert "old was deleted" in events[-2].message
 
 
 @pytest.mark.parametrize("given", ["sets/a", "/data/sets/a", "./sets//a/"])
@@ -305,12 +310,13 @@ def test_following_goes_on_in_a_new_pod_when_the_old_one_has_left(data, volume, 
 
 
 def test_small_files_are_put_read_listed_and_removed_through_the_server(data, volume):
-    volume.put("runs/a/deep/note", "caf\u00e9")
+    volume.write(items_of("runs/a/deep/note", "caf\u00e9".encode()))
     write(data, {"large": bytes(16 * 2**20), "larger": bytes(16 * 2**20 + 1)})
     assert (volume.content("runs/a/deep/note"), volume.content("absent")) == ("caf\u00e9".encode(), None)
     assert len(volume.content("large")) == 16 * 2**20
     assert [entry["name"] for entry in volume.entries(".")] == ["large", "larger", "runs"]
     volume.remove("a")
+    volume.sweep_up()
     assert list((data / "runs").iterdir()) == []
     with pytest.raises(Failure, match="larger than 16 MiB"):
         volume.content("larger")

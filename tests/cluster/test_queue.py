@@ -10,7 +10,8 @@ from threading import Event
 import pytest
 
 from tests.cluster.harness import access, extensions
-from tests.support import TFEKS, RunDirectory, wait_for, write_script
+from tests.cluster.members import Member
+from tests.support import TFEKS, wait_for, write_script
 from tests.tools import ToolError
 
 SCRIPT = """
@@ -32,33 +33,6 @@ TRAINING = {
     "worker": {"resources": {"requests": {"cpu": 1, "memory": "100Mi"}}},
 }
 SECTIONS = {"queue": {"enabled": True, "quota": {"cpu": 3}}}
-
-
-class Member:
-    """Has a token and a copy of the project, but neither Pulumi nor its state."""
-
-    def __init__(self, deployment, name):
-        self.deployment, self.name = deployment, f"system:serviceaccount:default:{deployment.namespace}-{name}"
-        account = self.name.rpartition(":")[2]
-        access.kubectl("create", "serviceaccount", account)
-        document = json.loads(access.kubeconfig().read_text())
-        document["users"][0]["user"]["token"] = access.kubectl("create", "token", account).strip()
-        document["contexts"][0]["context"]["namespace"] = deployment.namespace
-        self.kubeconfig = deployment.project.directory / f"{name}.kubeconfig"
-        self.kubeconfig.write_text(json.dumps(document))
-        self.options = {"env": {"KUBECONFIG": str(self.kubeconfig), "PYTHONPATH": deployment.project.env["PYTHONPATH"]}}
-
-    def tfeks(self, *arguments, status=0, cwd=None, stdin=""):
-        where = cwd or self.deployment.project.directory
-        done = subprocess.run(
-            [*TFEKS, *arguments], cwd=where, input=stdin, capture_output=True, text=True, **self.options
-        )
-        assert done.returncode == status, done.stderr
-        return done
-
-    def submit(self, name, *settings):
-        run_id = self.tfeks("submit", f"--set=name={name}", *(f"--set={each}" for each in settings)).stdout.strip()
-        return RunDirectory(self.deployment.volume / "runs" / run_id)
 
 
 @pytest.fixture
@@ -117,7 +91,7 @@ def test_runs_of_two_members_take_turns_and_pulumi_leaves_them_alone(deployment,
             started(a)
             script = 'echo "$TFEKS_INDEX $PWD"; cat; exit 3'
             entered = bob.tfeks("shell", "a-", "-t", "worker-1", "--", "sh", "-c", script, stdin="typed", status=3)
-            assert entered.stdout == "1 /tmp/tfeks-worker/code\ntyped"
+            assert entered.stdout == f"1 /data/.tfeks/{a.path.name}/work/worker-1/home/code\ntyped"
             assert f"{bob.name} ran `tfeks stop`" in bob.tfeks("stop", "a-").stdout
             assert (a.text("checkpoint"), a.record["reason"]) == ("saved", f"{bob.name} ran `tfeks stop`")
 

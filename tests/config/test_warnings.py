@@ -48,11 +48,6 @@ def test_variables_that_do_not_arrive_as_meant(tmp_path):
     assert list(warnings(tmp_path, strategy="pytorch", env=env)) == ["training.env.RANK", "training.env.PYTHONPATH"]
 
 
-def test_pipe_that_hides_a_failure(tmp_path):
-    assert "pipe" in warnings(tmp_path, command="python train.py 2>&1 | tee log", shell=True)["training.command"]
-    assert warnings(tmp_path, command="python train.py || exit 1", shell=True) == {}
-
-
 def test_ignored_package_is_named_with_its_rule_and_the_advice_works(tmp_path):
     files = {
         ".gitignore": "*.json\ndata/\n",

@@ -60,7 +60,7 @@ def test_everything_that_a_pod_names_is_rendered_before_its_job():
                 named |= {("ConfigMap", s["configMap"]["name"]) for s in volume.get("projected", {}).get("sources", [])}
                 if "persistentVolumeClaim" in volume:
                     named.add(("PersistentVolumeClaim", volume["persistentVolumeClaim"]["claimName"]))
-            assert len(named) == 9
+            assert len(named) == 10
             assert named <= made
 
 

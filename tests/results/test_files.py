@@ -169,7 +169,7 @@ def test_keras_workers_keep_files_of_the_same_name_and_each_attempt_starts_clean
         "predictions.csv": "worker-0",
         "worker-1/predictions.csv": "worker-1",
     }
-    assert contents(run.path / "attempts") == {"1/out/log": "start 1"}
+    assert contents(run.path / "attempts") == {"1/out/log": "start 1", "1/worker-1/out/log": "start 1"}
 
 
 def test_a_saver_in_the_background_may_finish(local):

@@ -76,7 +76,7 @@ class RunRecord:
         known = {name: value for name, value in data.items() if name in _TYPES and _is(value, _TYPES[name])}
         for name in known.keys() & {"warnings", "finished"}:
             known[name] = [each for each in known[name] if isinstance(each, str)]
-        return cls(**known, unknown={name: value for name, value in data.items() if name not in _TYPES})
+        return cls(**known, unknown={name: data[name] for name in data.keys() - _TYPES.keys() - {"format"}})
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **self.unknown, **{name: getattr(self, name) for name in _TYPES}}

@@ -55,14 +55,14 @@ def install() -> None:
         tfeks_imports.after(framework, lambda _: _note("framework"))
     for library in ("mpi4py.MPI", "horovod"):
         tfeks_imports.after(library, lambda _: _note("joined"))
-    watchers = {name: functools.partial(_watch_joining, methods) for name, methods in _JOINING.items()}
-    others: dict[str, Callable[[Any], None]] = {
+    watchers: dict[str, Callable[[Any], None]] = {
+        **{name: functools.partial(_watch_joining, methods) for name, methods in _JOINING.items()},
         "socket": _watch_sockets,
         "torch.distributed.distributed_c10d": _watch_process_groups,
         "torch.autograd": _watch_backward,
         "tensorflow.python.eager.backprop": _watch_gradient,
     }
-    for name, watch in (*watchers.items(), *others.items()):
+    for name, watch in watchers.items():
         tfeks_imports.after(name, functools.partial(_carefully, watch))
 
 

@@ -23,7 +23,7 @@ _OTHERS = [f"{_ALL}/{task}" for task in _TASKS if task != "."]
 _LEAD = None if _TASKS[0] == "." else _OTHERS[0]
 _SHIPPED_NS, _, _STAGE = os.environ["TFEKS_SHIPPED"].partition(":")
 _MIRRORED = stat.S_ISVTX  # marks a folder that is here because the lead has it
-_listdir, _mkdir, _unlink = os.listdir, os.mkdir, os.unlink
+_open, _listdir, _mkdir, _unlink = open, os.listdir, os.mkdir, os.unlink
 
 
 def _lstat(path: str) -> os.stat_result | None:
@@ -54,8 +54,10 @@ def _before_reading(name: str, others: list[str] = _OTHERS) -> None:
         theirs = _lstat(other + name)
         if theirs and stat.S_ISDIR(theirs.st_mode):
             if other == _LEAD:
-                _mkdir(path)
-                return os.chmod(path, os.lstat(path).st_mode | _MIRRORED)
+                with suppress(FileExistsError):  # a data loader's processes all look at once
+                    _mkdir(path)
+                    os.chmod(path, os.lstat(path).st_mode | _MIRRORED)
+                return
         elif theirs and not _is_shipped(theirs) and not _is_borrowed(other + name, theirs):
             return os.symlink(other + name, path)
 
@@ -96,9 +98,8 @@ def _before_writing(name: str) -> None:
     if _is_borrowed(_OWN + name, mine):
         _unlink(_OWN + name)
         if _lstat(shipped := _STAGE + name[len("/home") :]):  # it may be about to append
-            import shutil
-
-            shutil.copy(shipped, _OWN + name)
+            with _open(shipped, "rb") as source, _open(_OWN + name, "wb") as target:
+                target.write(source.read())
 
 
 def _before_making_folder(name: str) -> None:
