@@ -45,7 +45,7 @@ def test_a_pod_has_all_that_its_files_import(tmp_path, pod):
     for path, text in files:
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
-    modules = [path[:-3].replace("/", ".") for path, _ in files if "/hooks/" not in path]
+    modules = [path[:-3].replace("/", ".").removesuffix(".__init__") for path, _ in files if "/hooks/" not in path]
     subprocess.run([sys.executable, "-S", "-E", "-c", f"import {', '.join(modules)}"], cwd=tmp_path, check=True)
 
 

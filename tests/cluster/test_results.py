@@ -157,6 +157,7 @@ def test_a_sweep_is_ranked_awaited_and_fetched_alike_while_its_jobs_expire(deplo
         said = tfeks(deployment, "wait", status=1), tfeks(deployment, "fetch").count("results/")
         return *said, [run | {"updated": None} for run in shown(deployment)]
 
+    tfeks(deployment, "wait", status=1)
     first = told()
     assert (first[1], [run["id"] for run in first[2]]) == (3, [run.path.name for run in (best, worst, failed)])
     for runs in ([best, failed], [worst]):

@@ -10,9 +10,10 @@ from pathlib import Path
 from . import archives
 
 _NOT_RESULTS = re.compile(
-    r"\..*|tfeks-(scratch|worker|parameter-server)(\.message)?|__pycache__|__autograph_generated_file.*|tfhub_modules"
+    r"\..*|tfeks-(scratch|worker|parameter-server)(\.message)?|tfhub_modules"
     r"|(torchinductor|torchelastic|hsperfdata)_.*|(pymp|pip|torch-shm-dir|wandb)-.*|(ompi|prte|pmix)[._].*"
 )
+_GENERATED_CODE = re.compile(r"__pycache__|__autograph_generated_file|_remote_module_non_scriptable")
 
 
 def keep(tmp: Path, saved: Path) -> None:
@@ -41,12 +42,16 @@ def restore(saved: Path, tmp: Path) -> None:
 
 def _files(root: Path, name: str) -> archives.Listing:
     """The regular files at or below `name`."""
-    listing = {f"{name}/{below}": state for below, state in archives.listing(root / name).items()}
-    if (root / name).is_file():
-        listing[name] = (root / name).stat().st_size, (root / name).stat().st_mtime_ns
-    if (root / name).is_symlink():
+    top = root / name
+    if top.is_symlink():
         return {}
-    return {path: state for path, state in listing.items() if state != (0, 0) and not (root / path).is_symlink()}
+    listing = {f"{name}/{below}": state for below, state in archives.listing(top).items() if state != (0, 0)}
+    listing |= {name: (top.stat().st_size, top.stat().st_mtime_ns)} if top.is_file() else {}
+    return {
+        path: state
+        for path, state in listing.items()
+        if not (_GENERATED_CODE.search(path) or (root / path).is_symlink())
+    }
 
 
 def _copy(source: Path, target: Path, names: archives.Listing) -> None:
