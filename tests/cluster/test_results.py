@@ -180,12 +180,18 @@ def test_a_bad_image_and_a_deadline_stay_failures_with_their_causes_after_the_jo
 
 
 def test_from_scratch_holds_when_its_job_is_stopped_before_it_starts(deployment):
-    script = "(RUN / 'model').exists() or (RUN / 'model').write_text(os.urandom(8).hex()); open('log', 'a').write('x')"
+    script = """
+        if not (RUN / "model").exists():
+            (RUN / "model").write_text(name := os.urandom(8).hex())
+            (RUN / f"shard-{name}").touch()
+        open("log", "a").write("x")
+    """
     platform(deployment, script, nodeSelector={deployment.namespace: "yes"})
     access.kubectl("label", "node", access.NODE, f"{deployment.namespace}=yes")
     (run,) = submit(deployment)
     tfeks(deployment, "wait")
     old = run.text("model")
+    fetched = deployment.project.directory / tfeks(deployment, "fetch").strip()
     access.kubectl("label", "node", access.NODE, f"{deployment.namespace}-")
     tfeks(deployment, "retry", run.path.name, "--from-scratch")
     tfeks(deployment, "stop", run.path.name)
@@ -194,6 +200,8 @@ def test_from_scratch_holds_when_its_job_is_stopped_before_it_starts(deployment)
     tfeks(deployment, "wait")
     assert (run.text("model") not in ("", old), run.text("outputs/log")) == (True, "x")
     assert [path.read_text() for path in run.path.glob("earlier/*/model")] == [old]
+    tfeks(deployment, "fetch")
+    assert contents(fetched) == contents(run.path)
 
 
 def test_a_retry_that_is_interrupted_keeps_a_run_that_never_started(deployment):

@@ -67,7 +67,7 @@ def test_a_run_that_is_removed_during_the_copy_fails_it_and_leaves_no_half(tmp_p
             removed.append(client(tmp_path).rm("a"))
             again and store(dict.fromkeys(shards, "new"), created="second")
 
-    with pytest.raises(Failure, match="removed or started over during the copy"):
+    with pytest.raises(Failure, match="removed or started again during the copy"):
         client(tmp_path, remove).fetch("a")
     assert list(contents(tmp_path / "results")) == [".gitignore"]
 

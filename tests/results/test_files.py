@@ -172,6 +172,67 @@ def test_keras_workers_keep_files_of_the_same_name_and_each_attempt_starts_clean
     assert contents(run.path / "attempts") == {"1/out/log": "start 1", "1/worker-1/out/log": "start 1"}
 
 
+def test_independent_workers_whose_shares_have_changed_do_not_resume_from_the_old_ones(local):
+    script = """
+        open("rows", "a").write(os.environ["TFEKS_WORKERS"])
+        (RUN / f"wrote.{INDEX}").touch()
+        for index in range(int(os.environ["TFEKS_WORKERS"])):
+            until(f"wrote.{index}")
+        sys.exit(INDEX == 2)
+    """
+    for replicas, status in ((3, 1), (2, 0)):
+        local.configure(script, **ONE | {"worker": {"replicas": replicas}})
+        assert local.run().returncode == status
+    run = local.run_directory()
+    assert contents(run.path / "outputs") == {"rows": "2", "worker-1/rows": "2"}
+    assert list(contents(run.path / "attempts").values()) == ["3"] * 3
+
+
+def test_the_lead_merges_the_others_parts_and_they_stay_deleted(local):
+    script = """
+        import glob
+        for epoch in range(2):
+            Path(f"part-{epoch}-{INDEX}").write_text(f"{epoch}{INDEX} ")
+            (RUN / f"wrote.{epoch}.{INDEX}").touch()
+            if INDEX == 0:
+                until(f"wrote.{epoch}.1")
+                for part in sorted(glob.glob("part-*")):
+                    open("merged", "a").write(Path(part).read_text())
+                    os.remove(part)
+                (RUN / f"merged.{epoch}").touch()
+            until(f"merged.{epoch}")
+    """
+    local.configure(script, **TWO)
+    assert local.run().returncode == 0
+    assert contents(local.run_directory().path / "outputs") == {"merged": "00 01 10 11 "}
+
+
+@pytest.mark.pytorch
+def test_pytorch_ranks_share_a_sharded_checkpoint_and_never_save_over_each_other(local):
+    script = """
+        import torch, torch.distributed as dist, torch.distributed.checkpoint as sharded
+        dist.init_process_group("gloo")
+        state = {f"w{number}": torch.full((99,), float(number)) for number in range(4)}
+        sharded.save(state, checkpoint_id="ckpt")
+        loaded = {name: torch.zeros(99) for name in state}
+        sharded.load(loaded, checkpoint_id="ckpt")
+        assert all(torch.equal(state[name], loaded[name]) for name in state)
+        INDEX or torch.save("the lead's", "mine.pt")
+        dist.barrier()
+        assert torch.load("mine.pt") == "the lead's"
+        dist.barrier()
+        INDEX and torch.save("another's", "mine.pt")
+        dist.barrier()
+        assert torch.load("mine.pt") == ["the lead's", "another's"][INDEX]
+        dist.destroy_process_group()
+    """
+    local.configure(script, strategy="pytorch", backoffLimit=0)
+    done = local.run(python=environments.python("torch"))
+    assert done.returncode == 0, done.stderr
+    shards = {"ckpt/.metadata", "ckpt/__0_0.distcp", "worker-1/ckpt/__1_0.distcp"}
+    assert contents(local.run_directory().path / "outputs").keys() == shards | {"mine.pt", "worker-1/mine.pt"}
+
+
 def test_a_saver_in_the_background_may_finish(local):
     saver = "for i in 1 2 3; do echo part$i >> model.bin; sleep 1; done"
     local.configure(f"import subprocess; subprocess.Popen(['sh', '-c', {saver!r}])", **ONE)

@@ -58,7 +58,7 @@ def _note_endings() -> None:
                         _note_ending(event["object"], noted)
         except (OSError, ValueError, HTTPException) as error:
             say(f"cannot follow the Jobs: {error}")
-        time.sleep(1)
+            time.sleep(_POLL_SECONDS)
 
 
 def _note_ending(job: Object, noted: dict[str, Object]) -> None:

@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from ..agent.record import RunRecord
 from ..agent.volume.copying import write_files
 from ..agent.volume.work import move, remove_empty
 from ..errors import Failure
@@ -48,8 +49,8 @@ def fetch(volume: Volume, found: dict[str, list[str]], parts: Parts, root: Path,
                 incomplete = error
         for run, before, after in zip(ids, trainings, _trainings(volume, ids), strict=True):
             if before != after and (staging / run).exists():
-                raise Failure(line(f"{run} was removed or started over during the copy, so nothing was fetched."))
-        for run, training in zip(ids, trainings, strict=True):
+                raise Failure(line(f"{run} was removed or started again during the copy, so nothing was fetched."))
+        for run, (training, _) in zip(ids, trainings, strict=True):
             _deliver(staging / run, root / run, training, parts, progress)
     except OSError as error:
         raise Failure(line(f"cannot write {error.filename}: {error.strerror}.")) from None
@@ -60,9 +61,9 @@ def fetch(volume: Volume, found: dict[str, list[str]], parts: Parts, root: Path,
     return [root / run for run in ids if (root / run).exists()]
 
 
-def _trainings(volume: Volume, ids: Sequence[str]) -> list[object]:
-    """A run that is removed and submitted again, or started over, has another first start."""
-    return [each["record"].get("created") for each in volume.runs(ids)]
+def _trainings(volume: Volume, ids: Sequence[str]) -> list[tuple[str | None, str]]:
+    """Each run's first start, which changes if it is removed or started over, and its latest submission."""
+    return [((run := RunRecord.of(each["record"])).created, run.submission) for each in volume.runs(ids)]
 
 
 def _deliver(new: Path, folder: Path, training: object, parts: Parts, progress: OnProgress) -> None:

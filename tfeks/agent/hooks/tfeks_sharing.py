@@ -70,13 +70,13 @@ def _names(folder: str) -> set[str]:
 
 def _before_listing(name: str) -> None:
     _before_reading(name)
-    if os.path.islink(_OWN + name):
+    if os.path.realpath(_OWN + name) != _OWN + name:  # through a link, as to a dataset
         return
     theirs = {other: _names(other + name) for other in _OTHERS}
     for child in _names(_OWN + name) - theirs.get(_LEAD or "", set()):
         with suppress(OSError):
             _drop_if_deleted(f"{name}/{child}")
-    for child in set().union(*theirs.values()):
+    for child in set().union(*theirs.values()) - _names(_OWN + name):
         with suppress(OSError):
             _before_reading(f"{name}/{child}", [other for other, names in theirs.items() if child in names])
 
@@ -202,5 +202,8 @@ if __name__ == "__main__":
     folders = ["/home"]
     while folders:
         _before_listing(folder := folders.pop())
-        with os.scandir(_OWN + folder) as entries:
-            folders += [f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False)]
+        for entry in list(os.scandir(_OWN + folder)):
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(f"{folder}/{entry.name}")
+            elif _LEAD and not entry.is_symlink():
+                _before_reading(f"{folder}/{entry.name}")

@@ -66,14 +66,8 @@ class Folders:
         place = "" if task == ("chief-0" if self._spec.has_chief else "worker-0") else task
         shutil.rmtree(folder.root, ignore_errors=True)  # a launcher was killed at this
         given = self._ship(folder.root)
-        # A run of an earlier release has only its outputs/. These stay there until the script changes its copies.
-        outputs = folder.run_dir / work.OUTPUTS / place
-        for name, state in (
-            sorted(archives.listing(outputs).items()) if not self._spec.strategy.distributes_script else ()
-        ):
-            if not work.OF_OTHERS.fullmatch(name.partition("/")[0]):
-                _copy(outputs / name, copy := folder.root / work.CODE / name)
-                given[f"{work.CODE}/{name}"] = [state[0], copy.lstat().st_mtime_ns]
+        if not self._spec.strategy.distributes_script:
+            given |= _inherit(folder.run_dir / work.OUTPUTS / place, folder.root)
         folder.write_note({"place": place, "given": given, "moved": []})
 
     def _ship(self, root: Path) -> dict[str, list[int]]:
@@ -112,17 +106,11 @@ class Folders:
             folder = self.of(task)
             folder.take_back()
             if self._spec.strategy.distributes_script:
-                self._clear(folder)
+                # tfeks does the resuming, and the script runs from the top as if for the first time.
+                folder.set_aside(str(folder.read_note().get("attempt", 0)))
+                self._ship(folder.root)
             elif self._sharing[1:] and not first:
                 self._borrow(task)
-
-    def _clear(self, folder: WorkFolder) -> None:
-        """tfeks does the resuming, and the script runs from the top as if for the first time."""
-        with folder.lock():
-            aside = folder.run_dir / work.ATTEMPTS / str(folder.read_note().get("attempt", 0))
-            for name, path in folder.new_entries().items():
-                work.move(path, aside / name)
-            self._ship(folder.root)
 
     def note_start(self, task: str, attempt: int) -> None:
         self._tmp_is_new = self._spec.container == "worker"
@@ -151,6 +139,16 @@ class Folders:
         """Once these tasks have ended."""
         for task in dict.fromkeys(map(self._spec.folder_owner, tasks)):
             self.of(task).put_away()
+
+
+def _inherit(outputs: Path, root: Path) -> dict[str, list[int]]:
+    """A run of an earlier release has only its outputs/. Those files stay there unless the script changes its copies."""
+    given = {}
+    for name, (size, _) in sorted(archives.listing(outputs).items()):
+        if not work.OF_OTHERS.fullmatch(name.partition("/")[0]):
+            _copy(outputs / name, copy := root / work.CODE / name)
+            given[f"{work.CODE}/{name}"] = [size, copy.lstat().st_mtime_ns]
+    return given
 
 
 def _stays_local(name: str) -> bool:

@@ -90,7 +90,7 @@ def _run(spec: Launch, record: Recorder) -> Result | None:
         else:
             gpu_check = GpuCheck(spec, place.environment, place.folders.directory(spec.tasks[0]))
             result = Supervisor(spec, record, place, gpu_check, on_error).run()
-        if record.has_ended_the_run:
+        if result and result.succeeded and record.has_ended_the_run:
             with suppress(OSError):  # every file is in place, and some may be there twice
                 settling.settle(spec)
     except Fatal as fatal:

@@ -15,6 +15,7 @@ from ..outcomes import Fatal, Result, Setback
 from ..record import RunRecord
 from ..storage import locked, retried, watched
 from ..volume import earlier, metrics
+from ..volume.work import WorkFolder
 from . import accounting
 
 _HISTORY = 20
@@ -78,6 +79,10 @@ class Recorder:
             deleted_by_hand = not (run.submission or spec.run_dir.exists()) and (spec.private_dir / "work").exists()
             if run.starting_over or deleted_by_hand:
                 earlier.set_aside(spec.run_dir, run)
+            elif not spec.strategy.runs_together and run.workers != spec.workers and run.status != "succeeded":
+                for folder in WorkFolder.all_of(spec.run_dir):  # each worker's share of the work has changed
+                    folder.take_back()
+                    folder.set_aside(f"{run.attempts}-on-{run.workers}-workers", forget=True)
         with self._editing() as run:
             if run.submission == spec.submission:
                 return

@@ -79,7 +79,8 @@ class Task:
     def _wait_for_leftovers(self) -> str:
         """A process that the script started, such as a saver, may finish. Returns why the run has failed, if it has."""
         self._lingering, began, limit = True, time.monotonic(), self._spec.finish_timeout
-        watch, told = self.watch_for_quiet(), False
+        folders = [self._work_dir, *[self._spec.run_dir] * (self._spec.workers == 1)]  # not where others write too
+        watch, told = QuietWatch(self.pids, self.output, folders), False
         while not self._stopping and self._child.left_behind() and not watch.is_quiet():
             waited = time.monotonic() - began
             if waited >= limit:
@@ -94,7 +95,7 @@ class Task:
             time.sleep(min(max(waited / 10, 0.02), 1))
         return ""
 
-    def watch_for_quiet(self, *, may_be_server: bool = False) -> QuietWatch:
+    def watch_for_quiet(self, *, may_be_server: bool) -> QuietWatch:
         folders = [self._spec.run_dir, self._work_dir]
         return QuietWatch(self.pids, self.output, folders, may_be_server=may_be_server)
 

@@ -89,6 +89,14 @@ class WorkFolder:
             if note.get("moved"):
                 self.write_note(note | {"moved": []})
 
+    def set_aside(self, attempt: str, *, forget: bool = False) -> None:
+        """Moves the new entries to attempts/. With `forget`, the folder is filled anew."""
+        with self.lock():
+            for name, path in self.new_entries().items():
+                move(path, self.run_dir / ATTEMPTS / attempt / name)
+            if forget:
+                self._note.unlink()
+
     def _output(self, note: dict[str, Any], name: str) -> Path:
         return self.run_dir / OUTPUTS / target_of(name, note["place"])
 
