@@ -32,7 +32,7 @@ def _note(fact: str) -> None:
     main = getattr(sys, "orig_argv", sys.argv)[2:3] if sys.argv[:1] == ["-m"] else sys.argv[:1]
     if fact not in _noted and not any(map(_TORCHRUN.search, main)):
         _noted.add(fact)
-        with open(_FILE, "a") as file:
+        with suppress(FileNotFoundError), open(_FILE, "a") as file:  # with /tmp emptied there are no facts at all
             file.write(f"{fact}\n")
 
 

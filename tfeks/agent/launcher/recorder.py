@@ -209,7 +209,7 @@ class Recorder:
         """The lead's part is done. The run has succeeded once every lead's is, unless it has diverged."""
         spec = self._spec
         with self._editing() as run:
-            run.warnings = [*warnings, *run.warnings][:_WARNINGS]
+            run.warnings = [*run.warnings, *warnings][:_WARNINGS]
             reason = f"{spec.lead} finished"
             if not spec.strategy.runs_together:
                 run.finished = sorted({*run.finished, spec.lead})

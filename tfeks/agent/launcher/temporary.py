@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 from . import archives
@@ -42,19 +44,17 @@ def restore(saved: Path, tmp: Path) -> None:
 
 def _files(root: Path, name: str) -> archives.Listing:
     """The regular files at or below `name`."""
-    top = root / name
-    if top.is_symlink():
-        return {}
-    listing = {f"{name}/{below}": state for below, state in archives.listing(top).items() if state != (0, 0)}
-    listing |= {name: (top.stat().st_size, top.stat().st_mtime_ns)} if top.is_file() else {}
-    return {
-        path: state
-        for path, state in listing.items()
-        if not (_GENERATED_CODE.search(path) or (root / path).is_symlink())
-    }
+    found = {}
+    below = [f"{name}/{path}" for path in archives.listing(root / name)] if not (root / name).is_symlink() else []
+    for path in (name, *below):
+        with suppress(FileNotFoundError):  # a parameter server may still be using /tmp
+            if stat.S_ISREG((status := (root / path).lstat()).st_mode) and not _GENERATED_CODE.search(path):
+                found[path] = status.st_size, status.st_mtime_ns
+    return found
 
 
 def _copy(source: Path, target: Path, names: archives.Listing) -> None:
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source / name, target / name)
+        with suppress(FileNotFoundError):
+            shutil.copy2(source / name, target / name)
