@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -53,13 +54,13 @@ def test_starting_over_is_never_a_success_halfway_and_the_next_call_completes_it
         path.parent.mkdir(parents=True)
         path.write_text("old")
 
-    def rename(path, target, plain=type(run_dir).rename):
+    def rename(path, target, plain=Path.rename):
         renames.append(path)
         if len(renames) == cut_after + 1:
             raise KeyboardInterrupt
         return plain(path, target)
 
-    monkeypatch.setattr(type(run_dir), "rename", rename)
+    monkeypatch.setattr(Path, "rename", rename)
     with pytest.raises(KeyboardInterrupt):
         earlier.set_aside(run_dir, old)
     assert record.read(run_dir).status == "failed"

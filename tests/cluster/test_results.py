@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -142,6 +143,28 @@ def test_files_in_the_home_and_in_tmp_outlast_the_pod_and_caches_do_not(deployme
     assert deployment.completes()
     names = ("here.pt", "_outside/home/home.pt", "_outside/home/parent.pt", "_outside/tmp/saved/tmp.pt")
     assert contents(run.path / "outputs") == dict.fromkeys(names, "12")
+
+
+def test_rows_outlast_a_stop_a_killed_pod_an_emptied_run_directory_and_the_script_itself(deployment):
+    script = """
+        import shutil, subprocess
+        with open("rows", "a") as file:
+            file.write(f"{START} ")
+        (RUN / f"wrote.{START}").touch()
+        START == 3 or until("never")
+        shutil.rmtree(RUN)
+        subprocess.Popen(["sh", "-c", "sleep 2; echo late >> rows"])
+    """
+    platform(deployment, script, backoffLimit=1)
+    (run,) = submit(deployment)
+    deployment.id = run.path.name
+    wait_for((run.path / "wrote.1").exists)
+    tfeks(deployment, "stop", deployment.id)
+    tfeks(deployment, "retry", deployment.id)
+    wait_for((run.path / "wrote.2").exists)
+    os.kill(deployment.processes(0, "worker")[0][0], signal.SIGKILL)  # as with its node, it can do nothing more
+    assert deployment.completes()
+    assert (contents(run.path / "outputs"), run.record["attempts"]) == ({"rows": "1 2 3 late\n"}, 3)
 
 
 def test_a_sweep_is_ranked_awaited_and_fetched_alike_while_its_jobs_expire(deployment):

@@ -142,7 +142,7 @@ class Folders:
 
 
 def _inherit(outputs: Path, root: Path) -> dict[str, list[int]]:
-    """A run of an earlier release has only its outputs/. Those files stay there unless the script changes its copies."""
+    """A run of an earlier release has only its outputs/. They stay there unless the script changes its copies."""
     given = {}
     for name, (size, _) in sorted(archives.listing(outputs).items()):
         if not work.OF_OTHERS.fullmatch(name.partition("/")[0]):
