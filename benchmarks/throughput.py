@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from .measure import interleave, report
 from .trainer import Trainer
 
-SETS, TURNS = 2, 10  # sets of processes, and turns of each
+SETS, TURNS = 2, 25  # sets of processes, and turns of each
 
 
 def main() -> None:
