@@ -190,7 +190,7 @@ def test_a_sweep_is_ranked_awaited_and_fetched_alike_while_its_jobs_expire(deplo
 
 def test_a_bad_image_and_a_deadline_stay_failures_with_their_causes_after_the_job(deployment):
     platform(deployment, "until('never')")
-    (image,) = submit(deployment, "--set=image=127.0.0.1:1/absent:1", "--set=timeouts.start=5s")
+    (image,) = submit(deployment, "--set=image=127.0.0.1:1/absent:1", "--set=timeouts.start=25s")
     (late,) = submit(deployment, "--set=timeouts.total=15s")
     expire(deployment, image, late)
     for _ in range(2):  # first from the ledger, then from the volume
