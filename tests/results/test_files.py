@@ -174,7 +174,7 @@ def test_keras_workers_keep_files_of_the_same_name_and_each_attempt_starts_clean
 
 def test_independent_workers_whose_shares_have_changed_do_not_resume_from_the_old_ones(local):
     script = """
-        open("rows", "a").write(os.environ["TFEKS_WORKERS"])
+        open("rows", "a").write(f"{INDEX} of " + os.environ["TFEKS_WORKERS"])
         (RUN / f"wrote.{INDEX}").touch()
         for index in range(int(os.environ["TFEKS_WORKERS"])):
             until(f"wrote.{index}")
@@ -184,8 +184,8 @@ def test_independent_workers_whose_shares_have_changed_do_not_resume_from_the_ol
         local.configure(script, **ONE | {"worker": {"replicas": replicas}})
         assert local.run().returncode == status
     run = local.run_directory()
-    assert contents(run.path / "outputs") == {"rows": "2", "worker-1/rows": "2"}
-    assert list(contents(run.path / "attempts").values()) == ["3"] * 3
+    assert contents(run.path / "outputs") == {"rows": "0 of 2", "worker-1/rows": "1 of 2"}
+    assert sorted(contents(run.path / "attempts").values()) == [f"{index} of 3" for index in range(3)]
 
 
 def test_the_lead_merges_the_others_parts_and_they_stay_deleted(local):
