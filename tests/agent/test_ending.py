@@ -58,17 +58,21 @@ def test_servers_are_stopped_with_a_note_once_the_workers_that_train_have_finish
 def test_silent_worker_may_finish_and_one_that_only_serves_is_stopped(local):
     script = """
         import socket
-        if INDEX == 1:
-            host, port = json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"][1].split(":")
+        if INDEX in (1, 3):
+            host, port = json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"][INDEX].split(":")
             server = socket.create_server((host, int(port)))
+        if INDEX == 1:
             signal.pause()
-        if INDEX == 2:
-            time.sleep(%d)
+        if INDEX == 3:  # as the hook does for a worker that has computed gradients
+            Path(os.environ["TFEKS_FACTS_FILE"]).open("a").write("trains\\n")
+        if INDEX >= 2:
+            time.sleep(%d + 8 * (INDEX == 3))
             Path("shard").write_text("late")
     """
-    local.configure(script % (QUIET_SECONDS + 5), **TWO, worker={"replicas": 3})
+    local.configure(script % (QUIET_SECONDS + 5), **TWO, worker={"replicas": 4})
     done, run = local.run(), local.run_directory()
     assert (done.returncode, late_warnings(run), run.text("outputs/worker-2/shard")) == (0, [], "late")
+    assert run.text("outputs/worker-3/shard") == "late"
     assert "stopped worker-1, because worker-0 has finished" in run.log("worker-1")
 
 

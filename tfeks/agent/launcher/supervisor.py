@@ -240,7 +240,10 @@ class Supervisor:
 
         def may_wait(name: str) -> bool:
             by_design = spec.success_policy == "Lead" or spec.is_replaceable(name) or role(name) == "evaluator"
-            return by_design or connections.is_listening(spec.address(name)[1])
+            if by_design:
+                return True
+            # Under all-reduce a worker that trains listens too, and may only be waiting for an upload.
+            return connections.is_listening(spec.address(name)[1]) and "trains" not in self._tasks[name].facts()
 
         if self._link and self._quiet_watches:
             quiet = [name for name, watch in self._quiet_watches.items() if watch.is_quiet() and may_wait(name)]
