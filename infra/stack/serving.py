@@ -37,11 +37,13 @@ def _require_model(config: Config) -> None:
     api = live.api(config)
     if api is None:
         return
-    folder, pattern = serving.model_files(config.serving)
+    folder, patterns = serving.model_files(config.serving)
     volume = transfer.RemoteVolume(partial(transfer.connect, config.run.platform, api, lambda _: None))
     volume.fail_fast = True
     try:
         known, names = volume.run_ids(), [each["name"] for each in volume.entries(folder)]
+        for version in [name for name in names if name.isdecimal()]:
+            names += [f"{version}/{each['name']}" for each in volume.entries(f"{folder}/{version}")]
     except Failure:
         return
     finally:
@@ -49,6 +51,6 @@ def _require_model(config: Config) -> None:
     if config.serving.run not in known:
         advice = "`tfeks status` lists the runs. One that is yet to train can be served when it has ended."
         raise pulumi.RunError(f"serving.run: the volume has no run {config.serving.run}, and so no model. {advice}")
-    if not any(fnmatchcase(name, pattern) for name in names):
+    if not any(fnmatchcase(name, pattern) for name in names for pattern in patterns):
         advice = "If it is still training, run `tfeks wait` first. Otherwise its script must save a model there."
         raise pulumi.RunError(f"{serving.no_model(config.serving)} {advice}")

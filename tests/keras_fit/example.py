@@ -24,6 +24,7 @@ def figure(name, log):
 
 def assert_keras_example_resumed(run):
     assert (run.record["status"], run.record["attempts"], run.record["failures"]) == ("succeeded", 2, 0)
+    assert run.record["checked"]
     assert re.search(r"fit 1 resumed after epoch [1-5]\n", run.log("worker-0"))
     assert figure("weights", run.log("worker-0")) == figure("weights", run.log("worker-1"))
     assert [line["epoch"] for line in run.metrics] == list(range(1, 11))

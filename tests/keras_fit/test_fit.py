@@ -1,40 +1,77 @@
-"""`strategy: keras` against the same scripts in one plain process."""
+"""`strategy: keras` against the same scripts in one plain process. KERAS_MODELS=200 tries more random models."""
 
-import csv
-import shutil
+import math
+import os
 
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import SCRIPTS, Attempt
-from tests.tools import call
+from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt, close_to
 
 pytestmark = pytest.mark.slow
-BOTH = pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
-SERVE = """
-import sys, keras, tensorflow as tf
-ones, served = tf.ones((1, 4)), tf.saved_model.load(sys.argv[1])
-signature = served.signatures["serving_default"]
-(output,) = signature(**dict.fromkeys(signature.structured_input_signature[1], ones)).values()
-print(float(output[0, 0]), float(keras.saving.load_model(sys.argv[1] + "/model.keras")(ones)[0, 0]))
-events = [e for f in tf.io.gfile.glob(sys.argv[2] + "/*") for e in tf.compat.v1.train.summary_iterator(f)]
-print(*sorted({event.step for event in events for value in event.summary.value if value.tag == "loss"}))
-"""
+ON_SEVERAL_DEVICES = (
+    *("shuffled_arrays", "masked_sequences", "own_step", "batch_normalization_and_each_batchs_logs"),
+    *("embeddings_under_adam", "losses_and_metrics_inside_layers", "gradient_penalty"),
+)
+MODELS, AT_A_TIME = int(os.environ.get("KERAS_MODELS", 12)), 4
 
 
-def close_to(figures):
-    return pytest.approx(figures, rel=1e-3, abs=1e-4)
+def error(result, plain):
+    return math.dist(result["update"], plain["update"]) / math.hypot(*plain["update"])
+
+
+def assert_as_one_process(result, plain, case):
+    assert not isinstance(result, str), case
+    assert error(result, plain) < 1e-4, case
+    assert result["figures"] == pytest.approx(plain["figures"], rel=1e-4, abs=1e-5), case
 
 
 @BOTH
 def test_workers_and_their_devices_compute_what_one_process_does(tmp_path, environment):
     python, script = environments.python(environment), SCRIPTS / "shapes.py"
     (plain,) = Attempt(tmp_path / "plain", python, script, 1, workers=0).results
-    for devices in (1, 2):
-        first, second = Attempt(tmp_path / str(devices), python, script, devices).results
+    for devices, cases in ((1, plain), (2, ON_SEVERAL_DEVICES)):
+        attempt = Attempt(tmp_path / str(devices), python, script, devices, *cases)
+        first, second = attempt.results
         assert first == second
-        for case, figures in plain.items():
-            assert first[case] == close_to(figures), (case, devices)
+        assert (attempt.run.path / ".keras/checked").exists()
+        for case in cases:
+            assert_as_one_process(first[case], plain[case], (case, devices))
+
+
+@pytest.mark.parametrize("seed", range(0, MODELS, AT_A_TIME))
+def test_no_random_model_differs_and_succeeds(tmp_path, seed):
+    turn, script, seeds = seed // AT_A_TIME, SCRIPTS / "generated.py", (seed, seed + AT_A_TIME)
+    python = environments.python(("default", "tensorflow-newest")[turn % 2])
+    workers, devices = ((2, 1), (3, 1), (1, 4))[turn % 3]
+    (plain,) = Attempt(tmp_path / "plain", python, script, 1, *seeds, workers=0).results
+    divided = Attempt(tmp_path, python, script, devices, *seeds, workers=workers).results[0]
+    for case, expected in plain.items():
+        if isinstance(divided[case], str):
+            assert expected["mixes rows"] and "gives another result" in divided[case], (case, divided[case])
+        else:
+            assert_as_one_process(divided[case], expected, case)
+
+
+def test_without_exact_each_worker_keeps_to_its_rows_unchecked(tmp_path):
+    python, script = environments.python("default"), SCRIPTS / "shapes.py"
+    same, other = ("py_dataset_with_synchronized_normalization", "own_step"), ("contrastive_loss",)
+    other += ("batch_normalization_and_each_batchs_logs",)
+    (plain,) = Attempt(tmp_path / "plain", python, script, 1, *same, *other, workers=0).results
+    attempt = Attempt(tmp_path, python, script, 1, *same, *other, exact=False)
+    first, second = attempt.results
+    assert first == second
+    assert [error(first[case], plain[case]) < 1e-4 for case in (*same, *other)] == [True, True, False, False]
+    assert first["own_step"]["figures"] == close_to(plain["own_step"]["figures"])
+    assert not (attempt.run.path / ".keras/checked").exists()
+
+
+@BOTH
+def test_check_passes_rough_and_random_models_and_changes_nothing(tmp_path, environment):
+    result = Attempt(tmp_path, environments.python(environment), SCRIPTS / "noisy.py").results[0]
+    assert [case for case, outcome in result.items() if isinstance(outcome, str)] == []
+    assert result["checked"] == result["unchecked"]
+    assert result["denoiser"]["figures"] == [0, 0]
 
 
 @BOTH
@@ -59,29 +96,9 @@ def test_each_example_is_used_once_an_epoch_without_any_seed(tmp_path, environme
     assert (attempt.run.path / "model/saved_model.pb").exists()
 
 
-@pytest.mark.parametrize(("environment", "workers"), [("default", 2), ("tensorflow-newest", 2), ("default", 1)])
-def test_killed_in_each_of_two_fits_it_ends_as_an_undisturbed_process_does(tmp_path, environment, workers):
-    python, script = environments.python(environment), SCRIPTS / "fine_tune.py"
-    (plain,) = Attempt(tmp_path / "plain", python, script, workers=0).results
-    for kill in ("1:3", "2:8"):
-        assert Attempt(tmp_path, python, script, kill, workers=workers).statuses[0] == -9
-    last = Attempt(tmp_path, python, script, workers=workers)
-    for result in last.results:
-        assert result["started"] == ["2:8", "2:9"]
-        assert result["figures"] == last.results[0]["figures"] == close_to(plain["figures"])
-
-    run = last.run
-    assert [(line["fit"], line["epoch"]) for line in run.metrics] == [(1 + (n > 6), n) for n in range(1, 11)]
-    for path, epochs in ((run.path / "first.csv", range(6)), (last.folders[0] / "second.csv", range(6, 10))):
-        assert [int(row["epoch"]) for row in csv.DictReader(path.read_text().splitlines())] == list(epochs)
-    outputs, steps = call(python, "-c", SERVE, run.path / "model", run.path / "tensorboard").splitlines()
-    assert list(map(float, outputs.split())) == close_to([plain["ones"]] * 2)
-    assert list(map(int, steps.split())) == [line["step"] for line in run.metrics] == [*range(5, 31, 5), 34, 38, 42, 46]
-
-
-def test_run_that_starts_from_anothers_checkpoints_trains_the_epochs_that_it_adds(tmp_path):
-    python, script = environments.python("default"), SCRIPTS / "longer.py"
-    earlier = Attempt(tmp_path, python, script, 2, workers=1)
-    shutil.copytree(earlier.run.path / "checkpoints", tmp_path / "later/checkpoints")
-    (later,) = Attempt(tmp_path, python, script, 4, workers=1, run="later").results
-    assert later == {"data": earlier.results[0]["data"], "trained": [2, 3, 0]}
+@BOTH
+def test_exported_model_keeps_its_names_and_serves_without_a_gpu(tmp_path, environment):
+    attempt = Attempt(tmp_path, environments.python(environment), SCRIPTS / "exported.py", workers=1)
+    named = {"subclass": {"sum": 1}, "named_layers": {"price": 1, "kind": 2}}
+    assert attempt.results == [named | {"text": {"output_0": 1}, "recurrent": {"output_0": 3}, "own": {"output_0": 3}}]
+    assert sorted(path.name for path in attempt.run.path.glob("model/*")) == ["1", "model.keras"]

@@ -6,23 +6,49 @@ import sys
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import SCRIPTS, Attempt
+from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt
+
+WAYS_ON = "Use one worker with one GPU, or set `exact: false`"
 
 
 @pytest.mark.slow
-def test_work_that_would_not_make_one_model_is_refused(tmp_path):
-    attempt = Attempt(tmp_path, environments.python("default"), SCRIPTS / "refused.py")
-    messages = json.loads((attempt.folders[0] / "messages.json").read_text())
-    for case, words in {
+@BOTH
+def test_work_that_would_not_make_one_model_is_refused(tmp_path, environment):
+    attempt = Attempt(tmp_path, environments.python(environment), SCRIPTS / "refused.py")
+    messages = json.loads((attempt.folders[0] / "result.json").read_text())
+    by_the_check = {
+        "by hand": "the variable by_hand/dense/kernel in ByHand.train_step gives another result",
+        "rows mix": "the layer centre (Centre) gives",
+        "rows mix in 16 bits": "the layer centre (Centre) gives",
+        "added loss": "the loss or figure from extreme (Extreme)",
+        "moving average": "the variable sequential/average/level",
+        "evaluate": "the layer scale (OnlyInValidation) gives",
+        "graph only": "train_step cannot be checked",
+        "new moments": "(BatchNormalization) gives",
+        "new apply": "the variable sequential/dense/kernel",
+        "new reduction": "the loss in Sequential.train_step",
+        "new tape": "the gradient of sequential/dense/kernel",
+        "dense": "the gradient of sequential/embedding/embeddings",
+    }
+    others = {
         "own loop": "applies gradients outside model.fit",
         "train_on_batch": "applies gradients outside model.fit",
         "own strategy": "creates its own MirroredStrategy",
         "backup": "Remove the BackupAndRestore",
-        "by hand": "weights differ at the end of an epoch",
+        "later": "weights differ at the end of an epoch",
         "other model": "built different models",
         "other path": "worker 0 reached fit and worker 1 reached evaluate",
-    }.items():
-        assert words in messages[case]
+        "stateful": "The layer rnn is stateful",
+        "vocabulary": "The layer words has another vocabulary on worker 1",
+        "vocabulary outside": "The layer words has another vocabulary on worker 1",
+        "fixed rows": "fails when the batch is divided",
+        "uneven": "its parts differ in their first dimension",
+        "script error": "the script's own",
+    }
+    assert messages.keys() == {*by_the_check, *others}
+    for case, words in (by_the_check | others).items():
+        assert words in messages[case], case
+        assert (WAYS_ON in messages[case]) == (case in by_the_check), case
     assert 1 in attempt.statuses
     assert "weights differ at the end of the script" in attempt.fatal
     assert not (attempt.run.path / "model").exists()

@@ -8,11 +8,18 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.support import REPOSITORY, RunDirectory, wait_for
 
 SITE = REPOSITORY / "tfeks/agent/hooks"
 SCRIPTS = Path(__file__).with_name("scripts")
 QUIET = {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
+BOTH = pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
+
+
+def close_to(figures):
+    return pytest.approx(figures, rel=1e-3, abs=1e-4)
 
 
 def free_addresses(count: int) -> list[str]:
@@ -36,7 +43,7 @@ def variables(run_dir: Path, addresses: list[str], index: int) -> dict[str, str]
 class Attempt:
     """Each worker gets a new, empty working folder, as a new pod does. With `workers=0`, plain Python runs it."""
 
-    def __init__(self, root, python, *command, workers=2, run="run"):
+    def __init__(self, root, python, *command, workers=2, run="run", exact=True):
         self.run = RunDirectory(root / run)
         self.run.path.mkdir(parents=True, exist_ok=True)
         self.folders = [Path(tempfile.mkdtemp(prefix=f"worker-{i}-", dir=root)) for i in range(workers or 1)]
@@ -44,6 +51,7 @@ class Attempt:
         try:
             for index, folder in enumerate(self.folders):
                 own = variables(self.run.path, addresses, index) if workers else {}
+                own |= {} if exact else {"TFEKS_KERAS": "inexact"}
                 with (folder / "log").open("w") as log:
                     process = subprocess.Popen(
                         [python, *map(str, command)],

@@ -1,5 +1,11 @@
 """The served model's keys, objects and cost."""
 
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from tests.config.test_refusals import problems
@@ -20,14 +26,29 @@ def objects(**keys):
     return {each["kind"]: each["spec"] for each in serving.serving_objects(config(run=RUN, **keys))}
 
 
-def test_tensorflow_serving_finds_the_model_where_it_is_mounted_and_the_probes_find_the_server():
+def in_container(container, root):
+    """Runs its command as the kubelet would pass it, with `root` for / and a server that prints its flags."""
+    server = root / "tensorflow_model_server"
+    server.write_text('#!/bin/sh\necho "$@"')
+    server.chmod(0o755)
+    words = [re.sub(r"(?<=[ =])/(?=models|data)", f"{root}/", word.replace("$$", "$")) for word in container["command"]]
+    return subprocess.run(words, env={"PATH": f"{root}:{os.defpath}"}, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("saved", ["saved_model.pb", "7/saved_model.pb"])
+def test_tensorflow_serving_finds_the_model_where_it_is_mounted_and_the_probes_find_the_server(tmp_path, saved):
     made = objects()
     pod = made["Deployment"]["template"]["spec"]
-    (server,) = pod["containers"]
-    flags = dict(word.removeprefix("--").split("=") for word in server["command"][1:])
+    (server,), (check,) = pod["containers"], pod["initContainers"]
     (model,) = (each for each in server["volumeMounts"] if each["name"] == "data")
-    base, _, version = model["mountPath"].rpartition("/")
-    assert (base, version.isdecimal(), model["subPath"]) == (flags["model_base_path"], True, f"runs/{RUN}/model")
+    stored, mounted = tmp_path / "data" / model["subPath"], tmp_path / model["mountPath"].lstrip("/")
+    (stored / "7").mkdir(parents=True)
+    assert "has no model/saved_model.pb" in in_container(check, tmp_path).stdout
+    (stored / saved).touch()
+    assert (in_container(check, tmp_path).returncode, model["subPath"]) == (0, f"runs/{RUN}/model")
+    shutil.copytree(stored, mounted)
+    flags = dict(word.removeprefix("--").split("=") for word in in_container(server, tmp_path).stdout.split())
+    assert list(Path(flags["model_base_path"]).glob("[0-9]/saved_model.pb")) == [mounted / saved]
     mounts = [mount for each in (server, *pod["initContainers"]) for mount in each["volumeMounts"]]
     assert all(mount["readOnly"] for mount in mounts if mount["name"] == "data")
     asked = {"path": f"/v1/models/{flags['model_name']}", "port": int(flags["rest_api_port"])}

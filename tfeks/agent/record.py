@@ -31,6 +31,7 @@ class RunRecord:
     interrupted: bool = False  # failed only because it was stopped from outside
     last_output: str = ""
     warnings: list[str] = field(default_factory=list)
+    checked: bool = False  # under `strategy: keras`, the divided steps have equalled one process's
     history: list[dict[str, Any]] = field(default_factory=list)
     attempts: int = 0
     failures: int = 0

@@ -38,6 +38,7 @@ class RunStatus:
     problem: str | None = None  # with its run.json
     rank: int | None = None
     warnings: list[str] = field(default_factory=list)
+    checked: bool = False  # under `strategy: keras`, the divided steps have equalled one process's
     git: Message | None = None  # commit, dirty
     owner: str | None = None
     cost_usd: float | None = None  # so far, over all its submissions
@@ -101,6 +102,7 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
 def _describe(status: RunStatus, run: RunRecord) -> None:
     status.attempts, status.created, status.updated = run.attempts, run.created, run.updated
     status.trial, status.settings, status.warnings = run.trial, run.settings, run.warnings
+    status.checked = run.checked
     status.git, status.owner, status.cost_usd = run.git, run.owner, _hourly(run, run.usd_per_hour)
     gpu = {name: (run.gpu or {}).get(name) for name in _GPU_FIELDS}
     status.gpu = gpu if all(isinstance(value, int | float) and 0 <= value < 1e12 for value in gpu.values()) else None

@@ -76,6 +76,12 @@ def _gpu(run: RunStatus) -> str:
     return f"{run.gpu[percent]:.0f}% {run.gpu[used] / 1024:.1f}/{run.gpu['total_mib'] / 1024:.0f} GiB"
 
 
+def _exactness(run: RunStatus) -> str:
+    if "inexact" in run.settings:
+        return "not checked: each GPU computes on its own rows"
+    return "checked: the divided step equals one process's" if run.checked else ""
+
+
 def _receipt(receipt: Message) -> str:
     total, start, restarts = (
         format_duration(round(receipt[f"{name}seconds"])) for name in ("", "startup_", "restart_")
@@ -130,6 +136,7 @@ def details(run: RunStatus) -> Iterator[str]:
         ("Place in queue", str(run.queue_position or "")),
         *(("Why", note) for note in run.explanation()),
         *(("Warning", sentence(text)) for text in run.warnings),
+        ("Exact", _exactness(run)),
         ("Owner", line(run.owner or "")),
         ("Attempts", str(run.attempts or "")),
         ("Age", age(run.created)),

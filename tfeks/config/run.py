@@ -108,6 +108,9 @@ class Training(Section):
     enabled: f.Flag = key(True, "`false`: Pulumi declares no run. `tfeks run` and `submit` still do.")
     name: f.RunName = key("digits", "The first part of the run id.")
     strategy: Annotated[str, one_of(*STRATEGIES)] = key("parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`.")
+    exact: f.Flag = key(
+        True, "`false`: under `keras`, [each GPU computes on its own rows](keras.md#without-exact), unchecked."
+    )
     given_image: f.Image | None = Field(
         default=None,
         alias="image",

@@ -59,6 +59,7 @@ def _run(spec: RunSpec, trial: dict[str, Any]) -> Run:
         "setup": training.setup,
         "constraints": list(spec.constraints),
         "workerIsChief": training.has_chief and not training.servers,
+        "inexact": not training.exact,
         "podTemplate": pod_template.inputs(training.template),
     }
     settings |= {key: value for key, value in later.items() if value}  # only when set, so that older ids stay

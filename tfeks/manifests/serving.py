@@ -26,13 +26,17 @@ _MODEL = "model"
 PATH = f"/v1/models/{_MODEL}"
 _BASE = f"/models/{_MODEL}"
 _FOLDER = f"{_BASE}/1"  # TensorFlow Serving wants numbered versions
+_SAVED_MODEL = "saved_model.pb*"
 # Not the image's wrapper script, which would stay PID 1.
 _TENSORFLOW_SERVING = (
+    "sh",
+    "-c",
+    # A model/ that is not itself a SavedModel has the script's own numbered versions, of which the highest is served.
+    f'base={_FOLDER}; ls $base/{_SAVED_MODEL} >/dev/null 2>&1 && base={_BASE}; exec "$0" "$@" --model_base_path=$base',
     "tensorflow_model_server",
     f"--port={_GRPC_PORT}",
     f"--rest_api_port={PORT}",
     f"--model_name={_MODEL}",
-    f"--model_base_path={_BASE}",
     "--file_system_poll_wait_seconds=0",  # look once: EFS bills every request
     "--max_num_load_retries=0",  # exit with the cause, and not after five minutes
 )
@@ -46,14 +50,14 @@ def url(config: Config) -> str:
     return address if config.serving.command else address + PATH
 
 
-def model_files(serving: ServingSpec) -> tuple[str, str]:
-    """A folder of the volume, and the pattern that one of its files must match."""
-    return f"runs/{serving.run}/model", "*" if serving.command else "saved_model.pb*"
+def model_files(serving: ServingSpec) -> tuple[str, list[str]]:
+    """A folder of the volume, and patterns of which some path in it must match one."""
+    return f"runs/{serving.run}/model", ["*"] if serving.command else [_SAVED_MODEL, f"[0-9]*/{_SAVED_MODEL}"]
 
 
 def no_model(serving: ServingSpec) -> str:
-    wanted = "nothing in model/" if serving.command else "no model/saved_model.pb, which TensorFlow Serving needs"
-    return f"serving.run: {serving.run} has {wanted}."
+    saved_model = "no model/saved_model.pb or model/<number>/saved_model.pb, which TensorFlow Serving needs"
+    return f"serving.run: {serving.run} has {'nothing in model/' if serving.command else saved_model}."
 
 
 def serving_objects(config: Config) -> list[Manifest]:
@@ -91,7 +95,7 @@ def serving_objects(config: Config) -> list[Manifest]:
 def _pod(config: Config, name: str, run: str) -> Manifest:
     serving, platform = config.serving, config.run.platform
     volume_labels, placement = volumes.beside_volume(platform)
-    folder, pattern = model_files(serving)
+    folder, patterns = model_files(serving)
     variables = {"TFEKS_RUN_ID": run, "TFEKS_MODEL_DIR": _FOLDER}
     environment = variables | {"HOME": layout.SCRATCH, "NVIDIA_VISIBLE_DEVICES": "void"}
     shared = {
@@ -102,7 +106,8 @@ def _pod(config: Config, name: str, run: str) -> Manifest:
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     # This comes first, because the kubelet would make the folder of a missing subPath, and so a run that never was.
-    test = f"ls {layout.DATA}/{folder}/{pattern} >/dev/null || {{ echo {shlex.quote(no_model(serving))}; exit 1; }}"
+    listings = [f"ls {layout.DATA}/{folder}/{pattern} >/dev/null 2>&1" for pattern in patterns]
+    test = " || ".join([*listings, f"{{ echo {shlex.quote(no_model(serving))}; exit 1; }}"])
     check = {
         "name": "model",
         "command": ["sh", "-c", test],

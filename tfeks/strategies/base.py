@@ -21,6 +21,7 @@ class TaskContext(NamedTuple):
     gpus: int  # of each worker
     env: Mapping[str, str]  # training.env
     worker_is_chief: bool = False  # worker 0 stands for the chief that the user has asked for
+    inexact: bool = False  # training.exact is false
 
 
 class Framework(NamedTuple):

@@ -13,4 +13,5 @@ class Keras(AllReduce):
 
     def variables(self, task: TaskContext) -> dict[str, str]:
         # With random hashes each worker would build another vocabulary from list(set(words)).
-        return super().variables(task) | {"TFEKS_KERAS": "1", "PYTHONHASHSEED": task.env.get("PYTHONHASHSEED", "0")}
+        hashes = {"PYTHONHASHSEED": task.env.get("PYTHONHASHSEED", "0")}
+        return super().variables(task) | hashes | {"TFEKS_KERAS": "inexact" if task.inexact else "1"}

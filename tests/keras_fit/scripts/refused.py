@@ -1,24 +1,15 @@
 """Tries each thing that cannot be distributed, and notes the message with which it would have ended the run."""
 
-import json
-import os
 import sys
-from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import layers, ops
+from kit import INDEX, run_all
 
-INDEX = int(os.environ["TFEKS_INDEX"])
-x = np.arange(8, dtype="float32").reshape(4, 2)
-
-
-class Refused(BaseException):
-    pass
-
-
-def leave(status):
-    raise Refused
+x = np.random.default_rng(0).normal(size=(16, 2)).astype("float32")
 
 
 def built(kind=keras.Sequential, units=1):
@@ -35,13 +26,89 @@ def own_loop():
 
 
 class ByHand(keras.Sequential):
-    def train_step(self, data):
-        self.trainable_weights[0].assign_add(tf.reduce_mean(data[0], axis=0)[:, None])
-        return {}
+    """It changes a weight in the layer's own call, from the rows that it sees there."""
+
+    def call(self, x):
+        self.trainable_weights[0].assign_add(tf.reduce_mean(x, axis=0)[:, None])
+        return super().call(x * 0)
+
+
+class Nudge(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs=None):
+        self.model.weights[1].assign([float(INDEX)])
 
 
 class BackupAndRestore(keras.callbacks.Callback):
     """Only the name: TensorFlow's own asks a metadata host."""
+
+
+def fit(*middle, loss="mse", kind=keras.Sequential, last=None, **options):
+    model = kind([keras.Input((2,), **options), layers.Dense(2), *middle, last or layers.Dense(2)])
+    model.compile("sgd", loss)
+    model.fit(x, x, batch_size=8, verbose=0)
+    return model
+
+
+class Centre(layers.Layer):
+    def call(self, x):
+        return x - ops.mean(x, axis=0)
+
+
+class Extreme(layers.Layer):
+    def call(self, x):
+        self.add_loss(ops.max(x))
+        return x
+
+
+class Average(layers.Layer):
+    """It moves so slowly that the replicas' values stay within a thousandth."""
+
+    def build(self, shape):
+        self.level = self.add_weight((), "ones", trainable=False, name="level")
+
+    def call(self, x):
+        self.level.assign(0.999 * self.level + 0.001 * ops.mean(x))
+        return x
+
+
+class OnlyInValidation(layers.Layer):
+    def call(self, x, training=False):
+        return x if training else x / ops.max(x)
+
+
+class GraphOnly(keras.Sequential):
+    def train_step(self, data):
+        self.optimizer.apply(tf.gradients(self(data[0]), self.trainable_weights), self.trainable_weights)
+        return {}
+
+
+def vocabulary(*, in_model):
+    lookup = layers.IntegerLookup(vocabulary=[1, 2, 3][:: -1 if INDEX else 1], name="words")
+    try:
+        fit(*[layers.Lambda(lambda x: ops.cast(x, "int64")), lookup] * in_model)
+    finally:
+        sys.modules["tfeks_keras.vocabularies"]._made.clear()
+
+
+def unreached(owner, name, case):
+    """As if a new Keras did not call the function that tfeks has wrapped."""
+    with mock.patch.object(owner, name, getattr(owner, name).__wrapped__):
+        case()
+
+
+def sparse_gradient_made_dense():
+    model = keras.Sequential([layers.Embedding(2, 2), layers.Flatten()])
+    model.compile("adam", "mse")
+    gradients = sys.modules["tfeks_keras.gradients"]
+    with mock.patch.object(gradients, "_joined", lambda *a, plain=gradients._joined: tf.convert_to_tensor(plain(*a))):
+        model.fit(np.zeros((8, 1)), x[:8], verbose=0)
+
+
+def script_error():
+    try:
+        fit(last=layers.Dense(3))
+    except ValueError:
+        return "the script's own"
 
 
 CASES = {
@@ -50,20 +117,30 @@ CASES = {
     "own strategy": tf.distribute.MirroredStrategy,
     "backup": lambda: built().fit(x, x, callbacks=[BackupAndRestore()]),
     "by hand": lambda: built(ByHand).fit(x, x),
+    "later": lambda: built().fit(x, x, callbacks=[Nudge()]),
     "other model": lambda: built(units=1 + INDEX).fit(x, x),
     "other path": lambda: built().evaluate(x, x) if INDEX else built().fit(x, x),
+    "stateful": lambda: fit(layers.Reshape((2, 1)), layers.SimpleRNN(2, stateful=True, name="rnn"), batch_size=8),
+    "vocabulary": lambda: vocabulary(in_model=True),
+    "vocabulary outside": lambda: vocabulary(in_model=False),
+    "rows mix": lambda: fit(Centre(name="centre"), last=layers.Dense(2, kernel_initializer="zeros")),
+    "rows mix in 16 bits": lambda: fit(Centre(name="centre", dtype="mixed_bfloat16")),
+    "added loss": lambda: fit(Extreme(name="extreme")),
+    "moving average": lambda: fit(Average(name="average")),
+    "evaluate": lambda: fit(OnlyInValidation(name="scale")).evaluate(x, x),
+    "fixed rows": lambda: fit(layers.Lambda(lambda x: ops.reshape(x, (8, 2)), output_shape=(2,))),
+    "uneven": lambda: built().fit(tf.data.Dataset.from_tensors((x, x[:1]))),
+    "graph only": lambda: fit(kind=GraphOnly),
+    "new moments": lambda: unreached(layers.BatchNormalization, "_moments", lambda: fit(layers.BatchNormalization())),
+    "new apply": lambda: unreached(keras.optimizers.Optimizer, "apply", fit),
+    "new reduction": lambda: unreached(
+        keras.src.losses.loss, "reduce_weighted_values", lambda: fit(loss=keras.losses.Huber(reduction="sum"))
+    ),
+    "new tape": lambda: unreached(tf.GradientTape, "gradient", lambda: fit(loss="log_cosh")),
+    "dense": sparse_gradient_made_dense,
+    "script error": script_error,
 }
-task = sys.modules["tfeks_keras.task"]
-real_leave, task.leave, messages = task.leave, leave, {}
-fatal = Path(os.environ["TFEKS_FATAL_FILE"])
-for name, case in CASES.items():
-    try:
-        case()
-    except Refused:
-        messages[name] = fatal.read_text()
-        fatal.unlink()
-task.leave = real_leave
-Path("messages.json").write_text(json.dumps(messages))
+run_all(CASES)
 
 # The last is for real: one worker changes its weights after the fit.
 model = built()

@@ -22,13 +22,11 @@ class Witness(keras.Model):
         self.dense, self.noise = keras.layers.Dense(1), keras.random.SeedGenerator()
         self.normalize = keras.layers.BatchNormalization()
 
-    def call(self, x):
+    def call(self, x, training=False):
+        if training and not tf.executing_eagerly():  # which leaves out the check
+            noise = keras.random.uniform((), seed=self.noise)
+            tf.numpy_function(lambda x, noise: seen[-1].append([x[:, 0].tolist(), float(noise)]), [x, noise], [])
         return self.dense(self.normalize(x))
-
-    def train_step(self, data):
-        noise = keras.random.uniform((), seed=self.noise)
-        tf.numpy_function(lambda x, noise: seen[-1].append([x[:, 0].tolist(), float(noise)]), [data[0], noise], [])
-        return super().train_step(data)
 
 
 class Batches(keras.utils.PyDataset):
@@ -61,6 +59,7 @@ model = Witness()
 model.compile(keras.optimizers.SGD(1e-4), "mse")
 pairs = tf.data.Dataset.from_tensor_slices((IDS, IDS))
 result = {"batch_losses": [], "draws": [random.random(), np.random.rand(), np.random.default_rng().random()]}
+result["draws"].append(tf.random.shuffle(tf.range(41)).numpy().tolist())
 result["epochs"] = {
     "arrays": epochs_of(IDS, IDS, batch_size=16),
     "tf.data": epochs_of(pairs.shuffle(41).batch(16)),

@@ -129,12 +129,12 @@ def _watch_backward(module: Any) -> None:
 def _watch_gradient(module: Any) -> None:
     """A tf.function calls it only while it is traced, so the first call starts a timer."""
 
-    def first_step(*_: Any) -> None:
+    @functools.cache  # the wrapper stays, as another may have been put around it
+    def start() -> None:
         import threading
 
-        module.GradientTape.gradient = plain
         timer = threading.Timer(_TRAINING_SECONDS, _note, ["trains"])
         timer.daemon = True
         timer.start()
 
-    plain = _precede(module.GradientTape, "gradient", first_step)
+    _precede(module.GradientTape, "gradient", lambda *_: start())

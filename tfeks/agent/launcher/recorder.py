@@ -125,6 +125,7 @@ class Recorder:
 
     def _account(self, run: RunRecord, *, going_on: bool) -> None:
         accounting.tick(run, going_on=going_on)
+        run.checked = (self._spec.run_dir / layout.CHECKED_FILE).exists()
         samples, self._gpu_samples = self._gpu_samples, []
         if samples:
             accounting.add_gpu_samples(run, samples)

@@ -43,6 +43,13 @@ def _optional_roles(run: RunSpec) -> Iterator[Problem]:
         yield Problem("training.evaluator.command", "would never run. Set evaluator.replicas to 1, or remove it.")
 
 
+@checks.reads("training.exact", "training.strategy")
+def _exact(run: RunSpec) -> Iterator[Problem]:
+    if not run.training.exact and not run.training.rules.distributes_script:
+        cause = f"under {run.training.strategy} the script itself divides the work"
+        yield Problem("training.exact", f"false, but {cause}. Remove it, or use `strategy: keras`.")
+
+
 @checks.reads("training.chief", "training.evaluator", "training.strategy", "training.source")
 def _roles_of_the_example(run: RunSpec) -> Iterator[Problem]:
     training, fix = run.training, "Remove it, or name your own code in training.source."

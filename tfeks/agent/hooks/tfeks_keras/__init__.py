@@ -1,7 +1,7 @@
 """`strategy: keras`: makes `fit` in an unchanged Keras 3 script data-parallel and resumable.
 
-Each worker keeps an ordinary model, trains on its rows of every batch, and sums its gradients with the others' just
-before the optimizer sees them. Only `fit` and `evaluate` involve other workers.
+Each worker keeps an ordinary model and runs it on its rows of every batch; replica.py says how they become one step.
+Only `fit` and `evaluate` involve other workers.
 """
 
 from __future__ import annotations

@@ -47,9 +47,13 @@ def serve_when_tensorflow_starts() -> None:
 def total(value: Any, group: int, size: int, name: object, timeout: float = 0, order: Any = None) -> Any:
     """The sum of `value` over a group. Members meet by `name`, so it does not matter who traced what, or when.
 
-    In a graph, sums with the same variable as `order` run one after another, and others side by side.
+    In a graph, sums with the same variable as `order` run one after another, and others side by side. Such sums
+    need no name, and one whose size varies can have none: TensorFlow ties a key to a size.
     """
-    key = zlib.crc32(repr((group, name, value.dtype.name, str(value.shape))).encode()) >> 1
+    if name is None:
+        key = tf.size(value) * 2 + int(value.dtype == tf.float64)
+    else:
+        key = zlib.crc32(repr((group, name, value.dtype.name, str(value.shape))).encode()) >> 1
     return tf.raw_ops.CollectiveReduceV2(
         input=value,
         group_size=size,

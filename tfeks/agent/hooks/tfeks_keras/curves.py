@@ -89,7 +89,7 @@ def forget_after(fit: int, epoch: int) -> None:
 def _is_after(line: bytes, fit: int, epoch: int) -> bool:
     try:
         entry = json.loads(line)
-        return bool((entry["fit"], entry["epoch"]) > (fit, epoch))
+        return bool(entry["fit"] == fit and entry["epoch"] > epoch)
     except (ValueError, KeyError, TypeError):  # the script's own
         return False
 

@@ -13,6 +13,7 @@ from . import task
 
 _MirroredStrategy = tf.distribute.MirroredStrategy
 _construct_mirrored = _MirroredStrategy.__init__  # the script's own calls are refused
+_FINDINGS = 4096  # more than one model needs
 
 
 class Replicas:
@@ -26,6 +27,8 @@ class Replicas:
         for device in self.devices:
             with tf.device(device):
                 self.shares.append(tf.Variable(0.0, trainable=False))
+        with tf.device("CPU:0"):
+            self.findings = tf.Variable(tf.zeros(_FINDINGS, tf.bool), trainable=False)
         self._scopes: list[Any] = []
         self.strategy = self._mirror() if len(self.devices) > 1 else None
 
@@ -60,8 +63,7 @@ class Replicas:
 
 
 def _independent_copies(create: Callable[..., Any], **arguments: Any) -> Any:
-    if arguments.get("synchronization") != tf.VariableSynchronization.ON_READ:
-        arguments["aggregation"] = tf.VariableAggregation.NONE
+    arguments |= {"synchronization": tf.VariableSynchronization.AUTO, "aggregation": tf.VariableAggregation.NONE}
     with tf.init_scope():  # a mirrored variable cannot be initialized inside a step that is being traced
         return create(**arguments)
 
@@ -72,8 +74,10 @@ def replicas() -> Replicas:
 
 
 def copies(variable: Any) -> list[Any]:
-    """The `tf.Variable` of each local replica behind a Keras variable."""
-    return list(getattr(variable.value, "values", [variable.value]))
+    """The `tf.Variable` of each local replica behind a variable of Keras's or TensorFlow's."""
+    value = variable.value if isinstance(variable, keras.Variable) else variable
+    whole = strategy.extended.value_container(value) if (strategy := replicas().strategy) else value
+    return list(getattr(whole, "values", [whole]))
 
 
 def mirror_from_first_use() -> None:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from keras.src.backend.tensorflow import trainer
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 from . import feed, seeds, task
 from .devices import replicas
+from .patches import wrap
 
 _PlainEpochs = trainer.TFEpochIterator
 
@@ -25,24 +28,39 @@ class Epochs(_PlainEpochs):  # type: ignore[misc, valid-type]
             dataset = self.data_adapter.get_tf_dataset()
         self.spec = dataset.element_spec
         self._distributed_dataset = feed.Source(dataset) if replicas().count > 1 else dataset
-        end_epoch = self.data_adapter.on_epoch_end
+        self.before_batch: Callable[[], None] = lambda: None
+        self.at_edge: Callable[[str], None] = lambda _: None  # of a pass over the data: "begin" or "end"
+        wrap(self.data_adapter, "on_epoch_begin", self._begin)
+        wrap(self.data_adapter, "on_epoch_end", self._end)
 
-        def settle_and_end_epoch() -> None:
-            feed.settle()  # a PyDataset is about to reshuffle, or to stop its threads
-            end_epoch()
+    def _begin(self, begin: Callable[[], None]) -> None:
+        self.at_edge("begin")
+        begin()
 
-        self.data_adapter.on_epoch_end = settle_and_end_epoch
+    def _end(self, end: Callable[[], None]) -> None:
+        feed.settle()  # a PyDataset is about to reshuffle, or to stop its threads
+        self.at_edge("end")
+        end()
 
-    def skip(self, epochs: int) -> None:
-        """Goes through the motions of past epochs, so that the data continues in the order that it would have."""
-        for _ in range(epochs):
-            with self.catch_stop_iteration():
-                for number, (*_, batches) in enumerate(self):
-                    task.pulse()
-                    if self.steps_per_epoch:  # one stream runs through all the epochs
-                        list(itertools.islice(batches, self.steps_per_execution))
-                    elif number == 0:  # starting a pass is what moves a shuffle on
-                        next(batches)
-                    elif self.num_batches is None:
-                        self.data_adapter.on_epoch_end()
-                        break
+    def __next__(self) -> Any:
+        self.before_batch()
+        return super().__next__()
+
+    def skip_batches(self, count: int) -> None:
+        """Reads past them, in the epoch that has begun."""
+        for *_, batches in itertools.islice(self._epoch_iterator, count // self.steps_per_execution):
+            task.pulse()
+            list(itertools.islice(batches, self.steps_per_execution))
+
+    def skip_epoch(self) -> None:
+        """Goes through the motions, so that the data continues in the order that it would have."""
+        with self.catch_stop_iteration():
+            for number, (*_, batches) in enumerate(self._enumerate_iterator()):
+                task.pulse()
+                if self.steps_per_epoch:  # one stream runs through all the epochs
+                    list(itertools.islice(batches, self.steps_per_execution))
+                elif number == 0 and not isinstance(self.data_adapter, PyDatasetAdapter):
+                    next(batches)  # starting a pass is what moves a shuffle on
+                elif self.num_batches is None:
+                    self.data_adapter.on_epoch_end()
+                    break

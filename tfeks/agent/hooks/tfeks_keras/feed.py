@@ -25,7 +25,8 @@ _latest: list[Future[list[Batch]]] = []
 
 
 class Batch(NamedTuple):
-    rows: int
+    rows: int  # of its shortest part
+    is_even: bool  # all parts have that many
     tensors: list[Any]  # as `pack` takes them
 
 
@@ -54,7 +55,7 @@ def _parts(batch: Any) -> list[Any]:
 
 
 def _describe(batch: Any) -> tuple[Any, tuple[Any, ...]]:
-    """The batch's rows (0 if its parts disagree), size in bytes and fingerprint, then its tensors."""
+    """The batch's fewest and most rows, its size in bytes and fingerprint, then its tensors."""
     parts = _parts(batch)
     tensors = tensors_of(parts)
     lengths = [
@@ -62,10 +63,10 @@ def _describe(batch: Any) -> tuple[Any, tuple[Any, ...]]:
         for part in parts
         if part.shape.rank != 0
     ] or [tf.constant(0, tf.int64)]
-    rows = tf.where(tf.reduce_min(lengths) == tf.reduce_max(lengths), lengths[0], 0)
+    rows = tf.reduce_min(lengths), tf.reduce_max(lengths)
     size = tf.add_n([tf.size(t, tf.int64) * (64 if t.dtype == tf.string else t.dtype.size) for t in tensors])
     prints = tf.concat([tf.fingerprint(tf.reshape(tensor, [1, -1])) for tensor in tensors], axis=1)
-    return tf.stack([rows, size, tf.bitcast(tf.fingerprint(prints)[0], tf.int64)]), tuple(tensors)
+    return tf.stack([*rows, size, tf.bitcast(tf.fingerprint(prints)[0], tf.int64)]), tuple(tensors)
 
 
 class Source:
@@ -119,14 +120,9 @@ class Feed:
             types = [spec.dtype for spec in tensor_specs(self.spec)]
             batches = [list(map(tf.constant, batch, types)) for batch in _channel.from_lead("the next batch", sent)]
         self._ended = len(summaries) < self._block
-        largest = max((size for _, size, _ in summaries), default=0)
+        largest = max((size for *_, size, _ in summaries), default=0)
         self._block = max(1, min(self._block * 2, _BLOCK_BATCHES, _BLOCK_BYTES // max(largest, 1)))
-        if not all(rows for rows, _, _ in summaries):
-            task.fail(
-                "A batch cannot be divided among the workers: it is empty, or its parts differ in their first "
-                "dimension. Every input, target and weight needs one row for each example."
-            )
-        return [Batch(rows, tensors) for (rows, _, _), tensors in zip(summaries, batches)]
+        return [Batch(fewest, fewest == most, tensors) for (fewest, most, *_), tensors in zip(summaries, batches)]
 
 
 def settle() -> None:

@@ -20,7 +20,8 @@ from typing import Any
 
 import keras
 
-from . import state, task
+from . import serving, state, task
+from .patches import wrap
 
 recent: list[str] = []  # the paths of files saved since a checkpoint last looked
 _saves: Counter[str] = Counter()
@@ -51,9 +52,15 @@ def use_claims(attempt: str) -> None:
 
 
 def install() -> None:
+    wrap(keras.Model, "export", _export)
     for name in ("save", "save_weights", "export"):
         setattr(keras.Model, name, _careful(getattr(keras.Model, name)))
     keras.saving.save_model = keras.models.save_model = _careful(keras.saving.save_model)
+
+
+def _export(export: Callable[..., Any], model: Any, /, *arguments: Any, **options: Any) -> Any:
+    with serving.portable(model):
+        return export(model, *arguments, **options)
 
 
 @contextmanager

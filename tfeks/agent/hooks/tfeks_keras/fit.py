@@ -10,14 +10,32 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import keras
-import numpy as np
 from keras.src.backend.tensorflow import trainer
 
-from . import combine, devices, ending, epochs, feed, files, refusals, result, seeds, state, task
+from . import (
+    devices,
+    draws,
+    ending,
+    epochs,
+    feed,
+    files,
+    gradients,
+    layers,
+    own_rows,
+    refusals,
+    result,
+    seeds,
+    state,
+    task,
+    termination,
+    vocabularies,
+)
 from .cluster import control
 from .devices import replicas
-from .keeper import Keeper, SharedLogs, SharedStop
-from .step import Step, mean_logs
+from .keeper import Keeper
+from .meetings import Meetings, SharedLogs, SharedStop
+from .patches import wrap
+from .step import Step
 
 _BATCH_HOOKS = ("on_batch_end", "on_train_batch_end", "on_test_batch_end")
 _ONLOOKERS = (keras.callbacks.ProgbarLogger, keras.callbacks.TensorBoard)
@@ -29,8 +47,8 @@ _calls: list[str] = []  # the calls in progress, such as an evaluate inside a fi
 def install() -> None:
     refusals.refuse_strategies()
     devices.mirror_from_first_use()
-    combine.install()
-    files.install()
+    for part in (draws, files, gradients, layers, own_rows, vocabularies):
+        part.install()
     for name, wrapper in (
         ("fit", _fit),
         ("evaluate", _evaluate),
@@ -40,31 +58,24 @@ def install() -> None:
         ("_maybe_symbolic_build", _maybe_symbolic_build),
         ("_get_metrics_result_or_logs", _results),
     ):
-        _wrap(name, wrapper)
+        wrap(keras.Model, name, wrapper)
     trainer.TFEpochIterator = functools.partial(_epochs, trainer.TFEpochIterator)
-
-
-def _wrap(name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(keras.Model, name)
-
-    @functools.wraps(original)
-    def method(*arguments: Any, **options: Any) -> Any:
-        return wrapper(original, *arguments, **options)
-
-    setattr(keras.Model, name, method)
 
 
 def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
     global _fits, _steps
     options = _named(fit, model, arguments, options)
-    with _together("fit"), ExitStack() as changes:
+    if not model.compiled:
+        return fit(model, **options)  # for Keras's error
+    with _together("fit", model), ExitStack() as changes:
         _fits += 1
         callbacks = _callbacks(options)
         if not any(isinstance(each, keras.callbacks.History) for each in callbacks):
             callbacks.append(keras.callbacks.History())
-        keeper = Keeper(_fits, _steps, options.get("epochs", 1), callbacks)
+        keeper = Keeper(_fits, _steps, model, options, callbacks)
         _keepers.append(keeper)
         changes.callback(_keepers.pop)
+        changes.callback(termination.release)
         if keeper.saved:
             keeper.restore_files()
             options["initial_epoch"] = keeper.saved["epoch"]
@@ -80,11 +91,11 @@ def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -
             histories = [each for each in callbacks if isinstance(each, keras.callbacks.History)]
             fit(model, **options | {"callbacks": [*histories, keeper], "epochs": 0, "verbose": 0})
         else:
-            fit(model, **options | {"callbacks": [*_own(callbacks), keeper], "verbose": _verbosity(options)})
+            own = _own(callbacks, keeper.meetings)
+            fit(model, **options | {"callbacks": [*own, keeper], "verbose": _verbosity(options)})
             if replicas().count > 1:
                 state.reconcile(model, "the end of fit")
-            if task.IS_LEAD:
-                keeper.save(finished=True)
+            keeper.finish()
         _steps = keeper.step
         result.remember(model, keeper.epochs.spec)
     return model.history
@@ -95,8 +106,9 @@ def _evaluate(evaluate: Callable[..., Any], model: Any, *arguments: Any, **optio
     if options.get("_use_cached_eval_dataset"):  # fit's validation
         with _inside("evaluate"):
             return evaluate(model, **options)
-    with _together("evaluate"):
-        return evaluate(model, **options | {"callbacks": _own(_callbacks(options)), "verbose": _verbosity(options)})
+    with _together("evaluate", model):
+        callbacks = _own(_callbacks(options), Meetings())
+        return evaluate(model, **options | {"callbacks": callbacks, "verbose": _verbosity(options)})
 
 
 def _predict(predict: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
@@ -113,7 +125,7 @@ def _named(method: Callable[..., Any], model: Any, arguments: Any, options: dict
 
 
 @contextmanager
-def _together(call: str) -> Iterator[None]:
+def _together(call: str, model: Any) -> Iterator[None]:
     if not task.is_worker():
         task.fail(
             f"The script calls {call} in a subprocess of one that has imported TensorFlow, where it cannot reach the "
@@ -124,6 +136,7 @@ def _together(call: str) -> Iterator[None]:
     reports = control.gather(call, len(replicas().devices))
     if len(set(reports)) > 1:
         task.fail(f"The workers see different numbers of devices: {reports}.")
+    vocabularies.agree(model)
     try:
         with _inside(call):
             yield
@@ -159,11 +172,11 @@ def _callbacks(options: dict[str, Any]) -> list[Any]:
     return callbacks
 
 
-def _own(callbacks: list[Any]) -> list[Any]:
+def _own(callbacks: list[Any], meetings: Meetings) -> list[Any]:
     """Those that run on this worker."""
     own = [each for each in callbacks if task.IS_LEAD or not isinstance(each, keras.callbacks.TensorBoard)]
     watched = any(control.gather(f"the start of {_calls[-1]}", any(map(_watches_batches, callbacks))))
-    return [SharedLogs(), *own, SharedStop()] if watched and task.WORKERS > 1 else own  # two round trips a batch
+    return [SharedLogs(), *own, SharedStop(meetings)] if watched else own  # two round trips a batch
 
 
 def _watches_batches(callback: Any) -> bool:
@@ -185,6 +198,8 @@ def _epochs(plain: Callable[..., Any], **options: Any) -> Any:
     made = epochs.Epochs(**options)
     if _keepers and _keepers[-1].epochs is None:
         _keepers[-1].epochs = made
+    if _keepers and _calls[-1:] == ["fit"]:  # of its training or its validation
+        made.before_batch = _keepers[-1].before_batch
     return made
 
 
@@ -207,18 +222,13 @@ def _make_test_function(make: Callable[..., Any], model: Any, force: bool = Fals
 
 def _results(results: Callable[..., Any], model: Any, logs: Any) -> Any:
     """Keras calls this once after the last batch of an epoch, and of an evaluation."""
-    if replicas().count == 1:
-        return results(model, logs)
-    own = replicas().run(lambda _: model.get_metrics_result())
-    state.sum_metrics(model, "the end of the batches")
-    if _calls[-1] == "fit":
-        state.reconcile(model, "the end of an epoch")
-    merged = results(model, logs)
-    if merged is not logs:
-        return merged
-    # The script's own step chose the logs. Those that are a metric's result, under any name, get its total.
-    shown = {key: [name for name in own if np.array_equal(own[name], value)] for key, value in logs.items()}
-    sources = control.from_lead("the end of the batches", shown)
-    totals = model.get_metrics_result()
-    found = {key: totals[key if key in names else names[0]] for key, names in sources.items() if names}
-    return {**mean_logs(logs), **found}
+    is_training = _calls[-1] == "fit"
+    step = model.train_function if is_training else model.test_function
+    logs = results(model, logs or step.logs) if not step.own_rows else logs or step.logs  # it may resume at its end
+    if replicas().count > 1:
+        logs = step.shared_logs(logs, going_on=False)
+        if is_training:
+            state.reconcile(model, "the end of an epoch")
+    if is_training:
+        _keepers[-1].after_batches(logs)
+    return logs

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import keras
 
-from . import curves, files, state, task
+from . import curves, files, identity, inheritance, own_rows, state, task, termination
 from .checkpoint import Checkpoint
 from .cluster import control
 from .devices import replicas
-from .step import mean_logs
+from .meetings import Meetings
+from .memory import Memory
+from .replay import Replay
+
+_SNAPSHOTS = ("variables", "others", "metrics", "callback weights")
 
 
 class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
-    def __init__(self, fit: int, step: int, last_epoch: int, callbacks: list[Any]) -> None:
+    def __init__(self, call: int, step: int, model: Any, options: dict[str, Any], callbacks: list[Any]) -> None:
         """`step` counts the batches of earlier fits."""
         super().__init__()
-        self.fit, self.step = fit, step
         self.epochs: Any = None  # set once Keras has made its iterator
+        self.meetings = Meetings()
         self._step: Any = None
         self._validation: Any = None  # its batches, which Keras drops before `on_train_end`
-        self._batches = 0  # the step function's count when `step` was last brought up to date
-        self._checkpoint = Checkpoint(fit)
-        self._last_epoch = last_epoch
-        self.saved = self._checkpoint.load()
-        if self.saved and last_epoch > self.saved["last_epoch"]:  # a run with `resumeFrom` that asks for more
-            self.saved["finished"] = False
-        self._memory = state.Memory(callbacks)
+        self._last_epoch = options.get("epochs", 1)
+        self._checkpoint = Checkpoint(call, identity.of_fit(model, options, callbacks) if task.IS_LEAD else {})
+        self._fit, self.saved = self._checkpoint.number, self._checkpoint.load()
+        if self.saved:
+            self.saved.setdefault("batch", 0)
+            inheritance.adapt_progress(self.saved, self._checkpoint, self._last_epoch)
+        self._replay, self._memory = Replay(options), Memory(model, callbacks)
         self._loggers = [each for each in callbacks if isinstance(each, keras.callbacks.CSVLogger)]
-        self._epoch = self._done = 0  # the next epoch's number, and how many this fit has trained
+        self._rates: list[float] | None = None  # as the script has set them
+        self._epoch, self.step = options.get("initial_epoch", 0), step  # both as of the last end of an epoch
+        self._epoch_began = 0  # the step function's count of batches at that moment
+        self._trained: dict[str, Any] | None = None  # the state between an epoch's batches and its validation
 
     def restore_files(self) -> None:
         """Before the callbacks open them."""
@@ -37,44 +45,99 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_begin(self, logs: Any = None) -> None:
         files.recent.clear()
-        self._step = self.model.train_function
-        self._batches = self._step.batches
+        self._memory.note_begin()
+        self._replay.follow(self.epochs)
+        self._step = step = self.model.train_function
+        self._epoch_began, step.checked = step.batches, False
         if self.saved or replicas().count > 1:
-            self._step.create_variables(self.epochs.spec)
-        group = state.variables(self.model, self._step.optimizers)
-        if not self.saved:
-            state.copy_from_lead("the start of fit", group)
+            step.create_variables(self.epochs.spec)
+        self._rates = inheritance.rates(self.model, [])
+        if self.saved:
+            self._resume(self.saved)
         else:
-            self._resume(self.saved, group)
+            state.copy_from_lead("the start of fit", [*self._variables(), *self._others()])
         if task.IS_LEAD and not (self.saved and self.saved["finished"]):
             self._checkpoint.drop_later()
-            curves.forget_after(self.fit, self._epoch)
+            curves.forget_after(self._fit, self._epoch)
 
-    def _resume(self, saved: dict[str, Any], group: list[Any]) -> None:
-        if [tuple(variable.shape) for variable in group] != [value.shape for value in saved["variables"]]:
+    def _variables(self) -> list[Any]:
+        return state.variables(self.model, self._step.usage.optimizers)
+
+    def _others(self) -> list[Any]:
+        graph = self._step.usage.graph
+        return state.unknown(graph.variables if graph else [], [*self._variables(), *self.model.metrics_variables])
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        if self._checkpoint.is_inherited:
+            inheritance.adapt_values(saved, self.model, self._step.usage.optimizers)
+        if not state.fits(self._variables(), saved["variables"]):
             task.fail(
-                f"The checkpoint of fit {self.fit} is of another model than the script has built this time. A "
-                "restarted script must make the same calls of fit, on the same models. Change training.name to "
-                "start afresh."
+                f"Checkpoint {self._fit} is of another model than the script has built this time, so its weights "
+                "cannot be used. Remove resumeFrom, or start afresh with `tfeks retry --from-scratch`."
             )
-        state.write(group, saved.pop("variables"))
-        self._memory.write(saved["callbacks"])
-        self._epoch, self._done, self.step = saved["epoch"], saved["done"], saved["step"]
+        self._epoch, self.step = saved["epoch"], saved["step"]
         if saved["finished"]:
-            task.note(f"fit {self.fit} had already finished; restored its result")
+            task.note(f"fit {self._fit} had already finished; restored its result")
+        elif saved["batch"]:
+            task.note(f"fit {self._fit} resumed after batch {saved['batch']} of epoch {self._epoch + 1}")
         else:
-            task.note(f"fit {self.fit} resumed after epoch {self._epoch}")
-            self.epochs.skip(self._done)
+            task.note(f"fit {self._fit} resumed after epoch {self._epoch}")
+        self._replay.skip_epochs(self.epochs, saved)
+        if not saved["batch"]:
+            self._replay.end(saved, reading=bool(self.epochs.steps_per_epoch) and not saved["finished"])
+        self._restore(saved)
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        state.write(self._variables(), saved["variables"])
+        if state.fits(self._others(), saved.get("others", [])):
+            state.write(self._others(), saved.get("others", []))
+        if "metrics" in saved and state.fits(own_rows.metric_variables(self.model), saved["metrics"]):
+            state.write(own_rows.metric_variables(self.model), saved["metrics"])
+            if self._step.own_rows:
+                own_rows.place_metrics(self.model, saved["metrics"], here=task.IS_LEAD or saved["finished"])
+        self._memory.write(saved["callbacks"], saved.get("callback weights", {}))
+
+    def before_batch(self) -> None:
+        """Of training or of validation. The script's callbacks have all seen the batch before."""
+        if self.saved:
+            self._rejoin_epoch(self.saved)
+        if self._step.batches == self._epoch_began:
+            termination.hold()
+        elif not self.model.stop_training:
+            due = task.IS_LEAD and not self._trained and self._checkpoint.is_due(in_epoch=True)
+            due, ending = self.meetings.between_batches(due)
+            if due or ending:
+                began = time.monotonic()
+                logs = None if self._trained else self._step.shared_logs(self._step.logs, going_on=True)
+                self._save(self._trained or self._state(logs), began, ending=ending)
+
+    def _rejoin_epoch(self, saved: dict[str, Any]) -> None:
+        """The callbacks have begun this epoch for the second time, so what that has changed is put back."""
+        self.saved = None
+        if saved["batch"]:
+            self.epochs.skip_batches(saved["batch"])
+            self._replay.end(saved, reading=True)
+            self._restore(saved)
+            self._epoch_began, self._step.logs = self._step.batches - saved["batch"], saved["logs"]
+            termination.hold()
+
+    def after_batches(self, logs: Any) -> None:
+        """Callbacks may swap the weights for the validation, so SIGTERM then saves this state."""
+        self._trained = self._state(state.as_numpy(dict(logs)))
+
+    def on_test_end(self, logs: Any = None) -> None:
+        self._replay.validations += 1
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._epoch, self._done = epoch + 1, self._done + 1
-        self.step, self._batches = self.step + self._step.batches - self._batches, self._step.batches
-        self.model.stop_training = any(control.gather("the end of an epoch", bool(self.model.stop_training)))
+        inheritance.note_training()
+        self._epoch, self._replay.epoch, self._trained = epoch + 1, self._replay.epoch + 1, None
+        self.step, self._epoch_began = self.step + self._step.batches - self._epoch_began, self._step.batches
+        ending = self.meetings.after_epoch(self.model)
         self._validation = getattr(self.model, "_eval_epoch_iterator", None)
         if task.IS_LEAD:
-            curves.record(self.fit, self._epoch, self.step, logs or {}, state.checksum(self.model))
-            if self._checkpoint.is_due() and not self.model.stop_training:
-                self.save(finished=False)
+            curves.record(self._fit, self._epoch, self.step, logs or {}, state.checksum(self.model))
+        if not self.model.stop_training and (ending or self._checkpoint.is_due(in_epoch=False)):
+            self._save(self._state(), time.monotonic(), ending=ending)
 
     def on_train_end(self, logs: Any = None) -> None:
         """Validates weights that no epoch has, such as the moving average that Keras has just put in."""
@@ -86,32 +149,39 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
             self.model._eval_epoch_iterator = validation
             figures = self.model.evaluate(_use_cached_eval_dataset=True, return_dict=True, verbose=0)
             del self.model._eval_epoch_iterator
+            self.on_test_end()
             if task.IS_LEAD:
                 curves.record_validation(figures, weights)
 
-    def save(self, *, finished: bool) -> None:
-        progress = {"epoch": self._epoch, "done": self._done, "step": self.step, "finished": finished}
-        progress["last_epoch"] = self._last_epoch
-        values = state.read(state.variables(self.model, self._step.optimizers))
-        changed = [*files.recent, *(each.filename for each in self._loggers)]
-        self._checkpoint.save({**progress, "variables": values, "callbacks": self._memory.read()}, changed)
+    def finish(self) -> None:
+        self._save(self._state(finished=True), time.monotonic(), ending=False)
+
+    def _state(self, logs: Any = None, *, finished: bool = False) -> dict[str, Any]:
+        if not task.IS_LEAD:
+            return {"logs": logs}
+        return {
+            "epoch": self._epoch,
+            "batch": self._step.batches - self._epoch_began,  # of the next epoch
+            "step": self.step,
+            "finished": finished,
+            "last_epoch": self._last_epoch,
+            "logs": logs,
+            "variables": state.snapshot(self._variables()),
+            "roles": inheritance.roles(self.model, self._step.usage.optimizers),
+            "rates": self._rates,
+            "others": state.snapshot(self._others()),
+            "metrics": state.snapshot(own_rows.metric_variables(self.model)),
+            "callbacks": self._memory.data(finished=finished),
+            "callback weights": self._memory.weights(),
+            **self._replay.state(),
+        }
+
+    def _save(self, saved: dict[str, Any], began: float, *, ending: bool) -> None:
+        if task.IS_LEAD and not termination.passed:
+            saved = saved | {key: state.as_numpy(saved[key]) for key in _SNAPSHOTS}
+            self._checkpoint.save(saved, [*files.recent, *(each.filename for each in self._loggers)], began)
         files.recent.clear()
-
-
-class SharedLogs(keras.callbacks.Callback):  # type: ignore[misc]
-    """Runs first, so that the callbacks that look at each batch's figures see the same ones on every worker."""
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        logs.update(mean_logs(logs))
-
-    on_test_batch_end = on_train_batch_end
-
-
-class SharedStop(keras.callbacks.Callback):  # type: ignore[misc]
-    """When a callback stops one worker in the middle of an epoch, as a time limit would, all of them stop."""
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.model.stop_training = any(control.gather("the end of a batch", bool(self.model.stop_training)))
-
-    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.model.stop_evaluating = any(control.gather("the end of a batch", bool(self.model.stop_evaluating)))
+        if ending:
+            control.gather("the last checkpoint")  # once a worker has left, the others are soon restarted
+            termination.passed = True
+            termination.release()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 from typing import Any, NoReturn
 
 from . import task
@@ -54,3 +55,36 @@ def refuse_strategies() -> None:
 def check_callbacks(callbacks: list[Any]) -> None:
     if any(kind.__name__ == "BackupAndRestore" for callback in callbacks for kind in type(callback).__mro__):
         task.fail("Remove the BackupAndRestore callback: strategy: keras checkpoints and resumes fit by itself.")
+
+
+def check_layers(model: Any) -> None:
+    for layer in model._flatten_layers():
+        if getattr(layer, "stateful", False) is True:
+            task.fail(
+                f"The layer {layer.name} is stateful: it remembers each row of a batch until the next, so its batches "
+                "cannot be divided. Use one worker with one GPU."
+            )
+
+
+def refuse(cause: str) -> NoReturn:
+    task.CHECKED.unlink(missing_ok=True)  # by an earlier fit
+    task.fail(
+        f"The workers might not train the model that one process would: {cause}. Use one worker with one GPU, or set "
+        "`exact: false` to let each GPU compute on its own rows, unchecked."
+    )
+
+
+def refuse_division(kind: str, error: Exception) -> NoReturn:
+    task.CHECKED.unlink(missing_ok=True)
+    traceback.print_exception(type(error), error, error.__traceback__)
+    other_way = ", or try `exact: false`" * task.EXACT
+    task.fail(
+        f"{kind}_step works on a whole batch, but fails when the batch is divided: {summary(error)}. The model must "
+        f"take any number of rows. Otherwise use one worker with one GPU{other_way}."
+    )
+
+
+def summary(error: Exception) -> str:
+    """On one line, without Keras's colours and its list of arguments."""
+    text = re.sub(r"\x1b\[\d+m", "", str(error)).partition("Arguments received by")[0]
+    return f"{type(error).__name__}: {' '.join(text.split())[:600]}".rstrip(".")

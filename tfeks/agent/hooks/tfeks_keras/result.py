@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import tensorflow as tf
 
-from . import curves, ending, files, state, task
+from . import curves, ending, files, inheritance, serving, state, task
 from .cluster import control
 
 _last: list[Any] = []  # the model of the latest fit, and the form of its batches
@@ -28,6 +27,7 @@ def finish() -> None:
         model, spec = _last
         state.require_equal(state.differing("the end of the script", model.weights), "the end of the script")
         if task.IS_LEAD:
+            inheritance.finish()
             _publish(model, spec)
             curves.describe_saved(state.checksum(model))
 
@@ -41,7 +41,7 @@ def _publish(model: Any, spec: Any) -> None:
     for name in ours.read_text().split() if ours.exists() else ():  # an earlier attempt's
         shutil.rmtree(folder / name) if (folder / name).is_dir() else (folder / name).unlink(missing_ok=True)
     with files.unmanaged():
-        if not (folder / "saved_model.pb").exists():
+        if not [*folder.glob("saved_model.pb"), *folder.glob("[0-9]*/saved_model.pb")]:
             _export(model, spec, staging)
         _save(model, staging)
     names = [path.name for path in staging.iterdir() if not (folder / path.name).exists()]
@@ -52,22 +52,14 @@ def _publish(model: Any, spec: Any) -> None:
 
 
 def _export(model: Any, spec: Any, folder: Path) -> None:
-    signature = None
-    if not getattr(model, "inputs", None):  # a subclass, which does not declare its inputs
-        inputs = spec[0] if isinstance(spec, tuple) else spec
-        signature = [tf.nest.map_structure(_for_any_batch, inputs)]
     try:
-        model.export(str(folder), verbose=False, input_signature=signature)
+        serving.export(model, spec, folder)
     except OSError:
         raise
     except Exception as error:  # such as a GAN, which has no call()
         shutil.rmtree(folder)
         folder.mkdir()
         task.note(f"model/ has no SavedModel, because Keras cannot export this model: {_first_line(error)}")
-
-
-def _for_any_batch(spec: Any) -> Any:
-    return tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if isinstance(spec, tf.TensorSpec) else spec
 
 
 def _save(model: Any, folder: Path) -> None:

@@ -31,6 +31,10 @@ def share() -> None:
     imports.after("tensorflow.python.data.util.random_seed", _seed_datasets)
 
 
+def fresh() -> int:
+    return _source.getrandbits(31)
+
+
 def keep() -> None:
     """With the checkpoints, so that a run that continues from them holds out the same examples."""
     if not _KEPT.exists():
@@ -52,21 +56,22 @@ def _seed_datasets(module: Any) -> None:
 
         # A dataset made inside `interleave` is made anew each time, and with a seed would never change its order.
         unseeded = seed is None and context.global_seed() is None and context.executing_eagerly()
-        return get_seed(_source.getrandbits(31) if unseeded else seed)
+        return get_seed(fresh() if unseeded else seed)
 
     module.get_seed = get_shared_seed
 
 
 @contextmanager
 def shared_array_order() -> Iterator[None]:
-    """While Keras builds its pipeline over arrays, whose shuffle takes no seed."""
+    """While Keras builds its pipeline over arrays. Its shuffle takes no seed in 3.10; in 3.16 it needs none."""
     import numpy as np
     import tensorflow as tf
     from tensorflow.python.eager import context
 
-    shuffle, generator = tf.random.shuffle, np.random.default_rng(_source.getrandbits(64))
+    shuffle = tf.random.shuffle
 
     def shared_shuffle(indices: Any) -> Any:
+        generator = np.random.default_rng(_source.getrandbits(64))
         return tf.ensure_shape(tf.numpy_function(generator.permutation, [indices], indices.dtype), indices.shape)
 
     if context.global_seed() is None:

@@ -1,9 +1,9 @@
-"""A model's variables and its callbacks' memory: reading them, restoring them, and keeping workers' copies equal."""
+"""A model's variables: finding them, reading and restoring them, and keeping the replicas' copies equal."""
 
 from __future__ import annotations
 
 import zlib
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -11,34 +11,53 @@ import numpy as np
 
 from . import task
 from .cluster import control
-from .devices import copies
+from .devices import copies, replicas
 
-# EarlyStopping flips the sign of min_delta when it first sees a metric, and will again after a restart.
-_NOT_MEMORY = {"params", "min_delta"}
-_WRITERS = (keras.callbacks.CSVLogger, keras.callbacks.TensorBoard, keras.callbacks.ProgbarLogger)
+# How far rounding may part the replicas in an epoch, by a number's bytes. GPUs add sparse updates in any order.
+_DRIFT = {2: 0.05, 4: 1e-3, 8: 1e-3}
 
 
-def variables(model: Any, optimizers: list[Any]) -> list[Any]:
-    """With those of every optimizer that the model holds or that its step uses, as a GAN has two."""
+def optimizers(model: Any, used: Sequence[Any] = ()) -> list[Any]:
+    """Every one that the model holds or that its step uses, as a GAN has two."""
     held = [value for value in vars(model).values() if isinstance(value, keras.optimizers.Optimizer)]
-    found = [*model.variables, *(variable for each in [*held, *optimizers] for variable in each.variables)]
+    return list({id(each): each for each in (*held, *used)}.values())
+
+
+def variables(model: Any, used: Sequence[Any]) -> list[Any]:
+    found = [*model.variables, *(variable for each in optimizers(model, used) for variable in each.variables)]
     metrics = {id(variable) for variable in model.metrics_variables}
     return list({id(variable): variable for variable in found if id(variable) not in metrics}.values())
 
 
+def unknown(touched: Sequence[Any], known: list[Any]) -> list[Any]:
+    """Those of a graph's variables that Keras does not list, such as a counter of the script's, the oldest first."""
+    ours = {id(copies(each)[0]) for each in (*known, *replicas().shares, replicas().findings)}
+    firsts = {id(first): first for first in (copies(each)[0] for each in touched) if id(first) not in ours}
+    return sorted(firsts.values(), key=lambda variable: variable.handle._id)
+
+
+def snapshot(group: list[Any]) -> list[Any]:
+    """Tensors, which cost nothing until the variable changes."""
+    return [copies(variable)[0].read_value() for variable in group]
+
+
 def read(group: list[Any]) -> list[Any]:
-    return [copies(variable)[0].numpy() for variable in group]
+    return [value.numpy() for value in snapshot(group)]
+
+
+def as_numpy(tree: Any) -> Any:
+    """With arrays in the place of tensors, and of the variables that some metrics give as their result."""
+    return keras.tree.map_structure(lambda each: each.numpy() if hasattr(each, "numpy") else each, tree)
+
+
+def fits(group: list[Any], values: list[Any]) -> bool:
+    return [tuple(variable.shape) for variable in group] == [np.shape(value) for value in values]
 
 
 def write(group: list[Any], values: list[Any]) -> None:
     for variable, value in zip(group, values):
         for copy in copies(variable):
             copy.assign(value)
-
-
-def digests(group: list[Any]) -> list[list[int]]:
-    """For each variable, a checksum of each local copy."""
-    return [[_digest(copy.numpy()) for copy in copies(variable)] for variable in group]
 
 
 def checksum(model: Any) -> int:
@@ -53,25 +72,39 @@ def _digest(value: Any) -> int:
 
 def differing(occasion: str, group: list[Any]) -> list[Any]:
     """The variables that are not the same on every replica."""
-    reports = control.gather(occasion, ([tuple(variable.shape) for variable in group], digests(group)))
+    digests = [[_digest(copy.numpy()) for copy in copies(variable)] for variable in group]
+    reports = control.gather(occasion, ([tuple(variable.shape) for variable in group], digests))
     if any(shapes != reports[0][0] for shapes, _ in reports):
         task.fail("The workers built different models. The script must build the same one on every worker.")
     return [each for i, each in enumerate(group) if len({d for _, report in reports for d in report[i]}) > 1]
 
 
-def copy_from_lead(occasion: str, group: list[Any]) -> None:
+def copy_from_lead(occasion: str, group: list[Any]) -> list[Any]:
+    """Returns those that differed."""
     if unequal := differing(occasion, group):
         write(unequal, control.from_lead(occasion, read(unequal)))
+    return unequal
 
 
 def reconcile(model: Any, occasion: str) -> None:
-    """Averages what each replica learns by itself, such as batch statistics. Trained weights must already agree."""
+    """Weights must agree up to rounding. Without `exact`, what each replica learns by itself is averaged."""
     unequal = differing(occasion, model.weights)
-    require_equal([variable for variable in unequal if variable.trainable], occasion)
-    if unequal:
-        reports = control.gather(occasion, [[copy.numpy() for copy in copies(each)] for each in unequal])
-        stacks = [np.stack([value for report in reports for value in report[i]]) for i in range(len(unequal))]
-        write(unequal, [s.mean(axis=0).astype(s.dtype) if s.dtype.kind == "f" else s[0] for s in stacks])
+    if own := [each for each in unequal if not (task.EXACT or each.trainable)]:
+        reports = control.gather(occasion, [[copy.numpy() for copy in copies(each)] for each in own])
+        stacks = [np.stack([value for report in reports for value in report[i]]) for i in range(len(own))]
+        write(own, [s.mean(axis=0).astype(s.dtype) if s.dtype.kind == "f" else s[0] for s in stacks])
+    if shared := [each for each in unequal if task.EXACT or each.trainable]:
+        leads = control.from_lead(occasion, read(shared))
+        apart = [i for i, each in enumerate(shared) if not all(_is_near(c.numpy(), leads[i]) for c in copies(each))]
+        require_equal([shared[i] for report in control.gather(occasion, apart) for i in report], occasion)
+        write(shared, leads)
+
+
+def _is_near(own: Any, leads: Any) -> bool:
+    if np.asarray(leads).dtype.kind not in "fV":
+        return bool(np.array_equal(own, leads))
+    first, second = (np.nan_to_num(np.ravel(each).astype(np.float64)) for each in (own, leads))
+    return bool(np.linalg.norm(first - second) <= _DRIFT[leads.dtype.itemsize] * np.linalg.norm(second))
 
 
 def require_equal(unequal: list[Any], occasion: str) -> None:
@@ -80,58 +113,3 @@ def require_equal(unequal: list[Any], occasion: str) -> None:
             f"The workers' weights differ at {occasion}, first in {unequal[0].path}, so they did not train one "
             "model. Weights may change only through a Keras optimizer inside fit, or in the same way on every worker."
         )
-
-
-def sum_metrics(model: Any, occasion: str) -> None:
-    """Leaves the totals over all replicas in the first local copy of each metric's variables."""
-    group = list({id(variable): variable for variable in model.metrics_variables}.values())
-    reports = control.gather(occasion, [sum(copy.numpy() for copy in copies(variable)) for variable in group])
-    for i, variable in enumerate(group):
-        first, *others = copies(variable)
-        first.assign(sum(report[i] for report in reports))
-        for copy in others:
-            copy.assign(np.zeros(copy.shape, copy.dtype.as_numpy_dtype))
-
-
-class Memory:
-    """The numbers that callbacks collect during a fit, such as the best loss so far and the epochs since."""
-
-    def __init__(self, callbacks: list[Any]) -> None:
-        self._callbacks: dict[str, Any] = {}  # by class, since a script may give worker 0 more of them
-        counts: Counter[str] = Counter()
-        for callback in (each for each in callbacks if not isinstance(each, _WRITERS)):
-            kind = type(callback).__name__
-            counts[kind] += 1
-            self._callbacks[f"{kind}-{counts[kind]}"] = callback
-        self._given = {key: dict(vars(callback)) for key, callback in self._callbacks.items()}
-
-    def read(self) -> dict[str, dict[str, Any]]:
-        def learnt(name: str, value: Any, given: dict[str, Any]) -> bool:
-            untouched = name in given and given[name] is value and not isinstance(value, (list, dict))
-            return name not in _NOT_MEMORY and not untouched and _is_data(value)
-
-        return {
-            key: {name: value for name, value in vars(callback).items() if learnt(name, value, self._given[key])}
-            for key, callback in self._callbacks.items()
-        }
-
-    def write(self, memories: dict[str, dict[str, Any]]) -> None:
-        for key, callback in self._callbacks.items():
-            for name, value in memories.get(key, {}).items():
-                present = getattr(callback, name, None)
-                if isinstance(present, list) and isinstance(value, list):  # the script may hold it too
-                    present[:] = value
-                elif isinstance(present, dict) and isinstance(value, dict):
-                    present.update(value)
-                else:
-                    setattr(callback, name, value)
-
-
-def _is_data(value: Any) -> bool:
-    if type(value) in (list, tuple):
-        return all(map(_is_data, value))
-    if type(value) is dict:
-        return _is_data(list(value.items()))
-    if keras.ops.is_tensor(value):
-        return not hasattr(value, "assign")  # a variable is shared with its owner
-    return value is None or isinstance(value, (int, float, str, np.generic, np.ndarray))

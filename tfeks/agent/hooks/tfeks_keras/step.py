@@ -12,109 +12,120 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from . import combine, feed, task
+from . import check, draws, feed, own_rows, refusals, state, task
 from .cluster import control
 from .devices import copies, replicas
+from .replica import Probe, Replica, Usage, running
+from .rows import Rows, with_rows
 
 
 class Step:
     def __init__(self, model: Any, kind: str, plain: Callable[[Any], Any]) -> None:
-        self._model, self._kind, self._plain = model, kind, plain
-        self._functions: list[tuple[Any, Callable[..., Any]]] = []
-        self.optimizers: list[Any] = []
+        self.model, self.kind, self._plain = model, kind, plain
+        self.own_rows = replicas().count > 1 and (not task.EXACT or own_rows.is_exact(model, kind))
+        self.usage = Usage()
+        self.checked = False
         self.batches = 0
+        self.logs: Any = {}  # of the latest batch
+        self._functions: list[tuple[Any, Callable[..., Any]]] = []
+        draws.prepare(kind)
 
     def __call__(self, batches: Any) -> Any:
         task.pulse()
         if isinstance(batches, feed.Feed):
-            logs = self._run(batches.spec, next(batches))
-            for batch in itertools.islice(batches, self._model.steps_per_execution - 1):
-                logs = self._run(batches.spec, batch)
+            self.logs = self._run(batches.spec, next(batches))
+            for batch in itertools.islice(batches, self.model.steps_per_execution - 1):
+                self.logs = self._run(batches.spec, batch)
         elif replicas().count > 1:  # test_on_batch, which each worker does by itself
             return self._plain(batches)
         else:
-            with combine.running(combine.Replica(0, self._kind, self.optimizers)):
-                logs = self._plain(batches)
-        self.batches += self._model.steps_per_execution
-        return logs
+            with running(Replica(self.model, self.kind, self.usage)):
+                self.logs = self._plain(batches)
+        self.batches += self.model.steps_per_execution
+        return self.logs
 
     def create_variables(self, spec: Any) -> None:
         if replicas().count > 1:
             self._function(spec)
-        elif self._model.run_eagerly:
-            _build_symbolically(self._model, spec)
+        elif self.model.run_eagerly:
+            _build_symbolically(self.model, spec)
         else:  # Keras traces its own step only when it first runs
-            self._trace(spec)
+            self._trace(spec, 1)
+
+    def shared_logs(self, logs: Any, *, going_on: bool) -> dict[str, Any]:
+        """The whole batches' figures, and the very same on every worker, so that callbacks decide alike."""
+        if self.own_rows:
+            logs = own_rows.pooled_logs(self.model, logs, going_on=going_on)
+        logs = state.as_numpy(dict(logs))
+        logs = keras.tree.map_structure(lambda value: value.item() if isinstance(value, np.generic) else value, logs)
+        return logs if self.own_rows else dict(control.from_lead("the end of a batch", logs))
 
     def _run(self, spec: Any, batch: feed.Batch) -> Any:
-        function, group = self._function(spec), replicas()
-        if batch.rows >= group.count:
-            return function(*batch.tensors)
-        # A replica without a row must still take part. It borrows one, with no share, and forgets what that changed.
-        idle = [n for n in range(len(group.devices)) if group.first + n >= batch.rows]
-        layers = [layer for layer in self._model._flatten_layers() if not getattr(layer, "synchronized", False)]
-        changing = [
-            *(each for layer in layers for each in layer._non_trainable_variables),
-            *self._model.metrics_variables,
-        ]
+        if not batch.rows or (self.own_rows and not batch.is_even):
+            task.fail(
+                "A batch cannot be divided among the workers: it is empty, or its parts differ in their first "
+                "dimension. Every input, target and weight needs one row for each example."
+            )
+        run = functools.partial(self._function(spec), *batch.tensors)
+        if task.EXACT and not self.checked and (batch.rows > 1 or not batch.is_even):  # one row is not divided
+            self.checked = True
+            graph = getattr(run.func, "graph", None)
+            check.check(self, feed.pack(spec, batch.tensors), batch.rows, graph.variables if graph else [], run)
+        return self.divided(run, batch.rows)
+
+    def divided(self, run: Callable[[], Any], rows: int) -> Any:
+        """A replica without a row must still take part, and forgets what its borrowed one has changed."""
+        group = replicas()
+        if rows >= group.count or not self.own_rows:
+            return run()
+        changing = list(self.model.metrics_variables)
+        if not task.EXACT:
+            layers = [layer for layer in self.model._flatten_layers() if not getattr(layer, "synchronized", False)]
+            changing += [each for layer in layers for each in layer._non_trainable_variables]
+        idle = [n for n in range(len(group.devices)) if group.first + n >= rows]
         before = [(copies(each)[n], tf.identity(copies(each)[n])) for each in changing for n in idle]
-        logs = function(*batch.tensors)
+        logs = run()
         for variable, value in before:
             variable.assign(value)
         return logs
+
+    def on_replica(self, batch: Any, number: int, count: int, probe: Probe | None = None) -> Any:
+        """With a `count` of 1 it is the step of one process."""
+        replica = Replica(self.model, self.kind, self.usage, number, count, self.own_rows, probe)
+        if self.own_rows and count > 1:
+            with tf.device("CPU:0"):
+                batch = Rows(replica, with_rows(batch)[0]).take(batch)
+        with running(replica):
+            return getattr(self.model, f"{self.kind}_step")(batch)
 
     def _function(self, spec: Any) -> Callable[..., Any]:
         for known, function in self._functions:
             if known is spec or known == spec:
                 return function
-        if replicas().strategy and self._model.run_eagerly:
+        refusals.check_layers(self.model)
+        if replicas().strategy and self.model.run_eagerly:
             task.fail("run_eagerly=True cannot use several GPUs in one worker. Remove it, or give each worker one GPU.")
-        if replicas().strategy or self._model.run_eagerly:
-            _build_symbolically(self._model, spec)
-        function = functools.partial(self._step, spec) if self._model.run_eagerly else self._trace(spec)
-        if any(len(copies(weight)) != len(replicas().devices) for weight in self._model.trainable_weights):
+        if replicas().strategy or self.model.run_eagerly:
+            _build_symbolically(self.model, spec)
+        function = functools.partial(self._step, spec, replicas().count)
+        if not self.model.run_eagerly:
+            try:
+                function = self._trace(spec, replicas().count)
+            except Exception as error:
+                self._trace(spec, 1)  # an error here is the script's own
+                refusals.refuse_division(self.kind, error)
+        if any(len(copies(weight)) != len(replicas().devices) for weight in self.model.trainable_weights):
             task.fail("The model has variables that were made outside Keras, which cannot be copied to several GPUs.")
         self._functions.append((spec, function))
         return function
 
-    def _trace(self, spec: Any) -> Any:
+    def _trace(self, spec: Any, count: int) -> Any:
         """Also creates every variable that the step needs, without running it."""
-        step = tf.autograph.experimental.do_not_convert(lambda *tensors: self._step(spec, *tensors))
+        step = tf.autograph.experimental.do_not_convert(lambda *tensors: self._step(spec, count, *tensors))
         return tf.function(step, feed.tensor_specs(spec)).get_concrete_function()
 
-    def _step(self, spec: Any, *tensors: Any) -> Any:
-        return replicas().run(lambda number: self._replica_step(number, feed.pack(spec, list(tensors))))
-
-    def _replica_step(self, number: int, batch: Any) -> Any:
-        with tf.device("CPU:0"):
-            shard, share = _shard(batch, replicas().first + number, replicas().count)
-        replicas().shares[number].assign(share)
-        with combine.running(combine.Replica(number, self._kind, self.optimizers)):
-            return getattr(self._model, f"{self._kind}_step")(shard)
-
-
-def _shard(batch: Any, replica: int, count: int) -> tuple[Any, Any]:
-    """A replica's rows and their fraction of the batch. The first replicas take one more where they do not divide."""
-    first = next(part for part in tf.nest.flatten(batch) if part is not None and part.shape.rank != 0)
-    rows = first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
-    size = rows // count + tf.cast(replica < rows % count, tf.int32)
-    start = tf.minimum(replica * (rows // count) + tf.minimum(replica, rows % count), rows - 1)
-    taken = tf.maximum(size, 1)
-
-    def take(part: Any) -> Any:
-        if part is None or part.shape.rank == 0:
-            return part
-        if isinstance(part, tf.SparseTensor):
-            corner, extent = [start] + [0] * (part.shape.rank - 1), tf.concat([[taken], tf.shape(part)[1:]], axis=0)
-            piece = tf.sparse.slice(part, tf.cast(corner, tf.int64), tf.cast(extent, tf.int64))
-            piece.set_shape([None, *part.shape[1:]])
-            return piece
-        piece = part[start : start + taken]
-        if isinstance(part, tf.Tensor) and part.shape.rank and part.shape[0] and part.shape[0] % count == 0:
-            piece.set_shape([part.shape[0] // count, *part.shape[1:]])
-        return piece
-
-    return tf.nest.map_structure(take, batch), tf.cast(size / rows, tf.float32)
+    def _step(self, spec: Any, count: int, *tensors: Any) -> Any:
+        return replicas().run(lambda number: self.on_replica(feed.pack(spec, list(tensors)), number, count))
 
 
 def _build_symbolically(model: Any, spec: Any) -> None:
@@ -122,14 +133,3 @@ def _build_symbolically(model: Any, spec: Any) -> None:
     known = tf.nest.map_structure(lambda part: part if hasattr(part, "dtype") else None, spec)
     with suppress(*([Exception] if type(model).train_step is not keras.Model.train_step else [])):
         model._symbolic_build(data_batch=known)
-
-
-def mean_logs(logs: Any) -> Any:
-    """The same figures on every worker, so that callbacks decide alike."""
-    reports = control.gather("the end of a batch", tf.nest.map_structure(np.asarray, dict(logs)))
-    return tf.nest.map_structure(_mean, *reports)
-
-
-def _mean(*values: Any) -> Any:
-    mean = np.mean(values, axis=0)
-    return mean if mean.ndim else float(mean)

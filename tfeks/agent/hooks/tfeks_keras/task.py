@@ -12,9 +12,11 @@ from typing import BinaryIO, NoReturn
 
 INDEX, WORKERS = int(os.environ["TFEKS_INDEX"]), int(os.environ["TFEKS_WORKERS"])
 IS_LEAD = INDEX == 0
+EXACT = os.environ["TFEKS_KERAS"] != "inexact"
 RUN_DIR = Path(os.environ["TFEKS_RUN_DIR"])
 CHECKPOINTS = RUN_DIR / "checkpoints" / "keras"  # `resumeFrom` copies it to another run
 STATE_DIR = RUN_DIR / ".keras"  # what concerns only this run
+CHECKED = STATE_DIR / "checked"  # the launcher looks for it
 WORK_DIR = Path(os.environ["TFEKS_WORK_DIR"])  # holds this worker's home and working folder
 _OWNER = "TFEKS_KERAS_PROCESS"
 _PULSE_SECONDS = 5

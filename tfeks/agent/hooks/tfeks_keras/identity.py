@@ -1,0 +1,169 @@
+"""What a call of `fit` is, so that it finds its own checkpoint whatever the script did before it."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import inspect
+import random
+import warnings
+import zlib
+from contextlib import suppress
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+
+from . import state, vocabularies
+
+Identity = dict[str, Any]  # by part: a digest of what must be equal, and figures of what may differ by rounding
+
+_DATA = ("x", "y", "sample_weight", "validation_data", "validation_split", "batch_size", "shuffle", "steps_per_epoch")
+_NOT_SETTINGS = (*_DATA, "callbacks", "verbose", "epochs")
+_UNSTABLE_KEYS = ("name", "shared_object_id", "code")  # counters, addresses and paths
+_INNER = ("fn", "_fn_kwargs", "function", "_learning_rate", "inner_optimizer")
+# A callback of the script's own may hold anything, such as the time, and is left out.
+_STEERING = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau, keras.callbacks.EarlyStopping)
+_CHUNK, _MOST_CHUNKS = 1 << 16, 1 << 10  # of a larger array only some are read
+_ROUNDING = 1e-4
+_DEPTH = 12
+
+
+def of_fit(model: Any, options: dict[str, Any], callbacks: list[Any]) -> Identity:
+    layers, optimizers = list(model._flatten_layers()), state.optimizers(model)
+    compiled = [model._compile_config.config[name] for name in ("loss", "loss_weights", "metrics", "weighted_metrics")]
+    steering = [_arguments(each) for each in callbacks if isinstance(each, _STEERING)]
+    settings = {name: value for name, value in options.items() if name not in _NOT_SETTINGS}
+    unbuilt = not all(layer.built for layer in layers)  # its weights are yet to be drawn
+    parts = {
+        "model": [list(map(_layer, layers)), [digest for _, digest in vocabularies.held(model)]],
+        "settings": [optimizers, compiled, model.steps_per_execution, steering, settings, context.global_seed()],
+        "data": [options.get(name) for name in _DATA],
+        "starting weights": [
+            model.weights,
+            [each.iterations for each in optimizers],
+            hash(random.getstate()[1]) if unbuilt else None,
+        ],
+        "epochs": options.get("epochs", 1),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # get_config has advice for those who save the model
+        return {name: _Description(value).result() for name, value in parts.items()}
+
+
+def same_parts(first: Identity, second: Identity) -> set[str]:
+    def same(digest: str, figures: Any, other_digest: str, others: Any) -> bool:
+        return digest == other_digest and bool(np.all(np.abs(figures - others) <= _ROUNDING * figures[:, :1]))
+
+    return {name for name in first.keys() & second.keys() if same(*first[name], *second[name])}
+
+
+def _layer(layer: Any) -> Any:
+    """A model's config would repeat its layers', with their names."""
+    is_graph = hasattr(layer, "operations") or isinstance(layer, keras.Sequential)
+    form = [type(each) for each in getattr(layer, "operations", ())] if is_graph else layer
+    return [type(layer), form, layer.trainable]
+
+
+def _arguments(callback: Any) -> Any:
+    names = ("schedule", "monitor", "patience", "factor", "cooldown", "min_lr", "baseline", "restore_best_weights")
+    return [type(callback), [getattr(callback, name, None) for name in names]]
+
+
+@functools.cache
+def _directions() -> Any:
+    return np.random.default_rng(0).standard_normal((_CHUNK, 3), np.float32)
+
+
+class _Description:
+    def __init__(self, value: Any) -> None:
+        self._hash = hashlib.sha256()
+        self._figures: list[Any] = []
+        self._add(value, _DEPTH)
+
+    def result(self) -> tuple[str, Any]:
+        return self._hash.hexdigest(), np.reshape(self._figures, (-1, 4))
+
+    def _text(self, *words: object) -> None:
+        self._hash.update(ascii(words).encode())
+
+    def _add(self, value: Any, depth: int) -> None:
+        if isinstance(value, str):
+            self._text(value.rpartition("/")[2])  # a download's folder can be new in each attempt
+        elif value is None or isinstance(value, (bool, int, float, np.number)):
+            self._text(value.item() if isinstance(value, np.number) else value)
+        elif isinstance(value, type):
+            self._text(value.__name__)
+        elif isinstance(value, (np.ndarray, tf.__internal__.EagerTensor, keras.Variable)):
+            self._array(np.asarray(value.numpy() if isinstance(value, keras.Variable) else value))
+        elif depth:
+            self._text("(")
+            for part in _parts(value):
+                self._add(part, depth - (not isinstance(value, tf.data.Dataset)))
+            self._text(")")
+
+    def _array(self, array: Any) -> None:
+        self._text(array.shape, array.dtype.kind)
+        flat = array.reshape(-1)
+        starts = range(0, flat.size, _CHUNK)
+        figures, signs = np.zeros(4), random.Random(0)
+        for chunk in (flat[start : start + _CHUNK] for start in starts[:: len(starts) // _MOST_CHUNKS + 1]):
+            if array.dtype.kind in "iub":
+                self._text(zlib.crc32(chunk.tobytes()))
+            elif array.dtype.kind in "fV":  # the second is bfloat16
+                numbers = np.nan_to_num(chunk.astype(np.float32), posinf=0, neginf=0)
+                figures += [numbers @ numbers, *(numbers @ _directions()[: len(numbers)] * signs.gauss(0, 1))]
+            else:
+                self._text([_last_name(each) for each in chunk.tolist()])
+        if array.dtype.kind in "fV":
+            self._figures.append(np.nan_to_num([np.sqrt(figures[0]), *figures[1:]]))
+
+
+def _last_name(value: Any) -> Any:
+    return value.rpartition(b"/" if isinstance(value, bytes) else "/")[2] if isinstance(value, (bytes, str)) else None
+
+
+def _parts(value: Any) -> list[Any]:
+    """Input that comes in batches is described by what it is made from: its batches can be random."""
+    if isinstance(value, dict):
+        return [each for key, part in value.items() if key not in _UNSTABLE_KEYS for each in (key, part)]
+    if isinstance(value, (list, tuple)):
+        return list(value)
+    if isinstance(value, tf.data.Dataset):
+        own = [part for name, part in vars(value).items() if name != "_variant_tensor_attr"]
+        functions = [each.function for each in value._functions()]
+        tensors = [*tf.nest.flatten(own), *(each for function in functions for each in function.captured_inputs)]
+        constants = [op for function in functions for op in function.graph.get_operations() if op.type == "Const"]
+        numbers = [tf.get_static_value(op.outputs[0]) for op in constants if op.outputs[0].dtype != tf.string]
+        return [type(value), list(filter(_is_plain_tensor, tensors)), numbers, *value._inputs()]
+    if isinstance(value, keras.utils.PyDataset):
+        held = [each for each in vars(value).values() if isinstance(each, (list, tuple)) or hasattr(each, "shape")]
+        return [type(value), value.num_batches, held]
+    if inspect.isgenerator(value):
+        is_new = inspect.getgeneratorstate(value) == inspect.GEN_CREATED
+        return [value.__name__, inspect.getgeneratorlocals(value) if is_new else None]
+    if inspect.isfunction(value):
+        used = inspect.getclosurevars(value)
+        given = [*value.__code__.co_consts, *(value.__defaults__ or ()), *used.nonlocals.values()]
+        given += [used.globals[name] for name in sorted(used.globals)]
+        return [value.__name__, [each for each in given if isinstance(each, (int, float))]]
+    if isinstance(value, (tf.RaggedTensor, tf.SparseTensor)):
+        return list(tf.nest.flatten(value, expand_composites=True))
+    if hasattr(value, "to_numpy"):  # pandas
+        return [value[name] for name in value] if hasattr(value, "columns") else [value.to_numpy()]
+    # A config can be missing, or lack a setting: the script's own classes seldom give one, and Huber's has no delta.
+    attributes = getattr(value, "__dict__", {}).items()
+    parts = [type(value), {key: each for key, each in attributes if key in _INNER or _is_setting(key, each)}]
+    with suppress(Exception):
+        parts.append(value.get_config())
+    return parts
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    return not name.startswith("_") and type(value) in (int, float)
+
+
+def _is_plain_tensor(value: Any) -> bool:
+    return isinstance(value, tf.__internal__.EagerTensor) and value.dtype not in (tf.resource, tf.variant)

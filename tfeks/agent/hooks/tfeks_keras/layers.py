@@ -1,0 +1,135 @@
+"""Layers and metrics in a divided step, so that each computes what it would on the whole batch."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from . import rows, task
+from .patches import wrap
+from .replica import Replica, current, dividing
+
+_worth_dividing: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
+_rows: dict[int, rows.Rows] = {}  # of each local replica's call in progress
+
+
+def install() -> None:
+    wrap(keras.layers.Layer, "__call__", _call)
+    wrap(keras.layers.Layer, "add_loss", _add_loss)
+    wrap(keras.layers.BatchNormalization, "_moments", _moments)
+    wrap(tf.distribute.ReplicaContext, "all_reduce", _all_reduce)
+    _watch_updates(keras.metrics.Metric)
+    keras.metrics.Metric.__init_subclass__ = classmethod(_watch_updates)
+
+
+def named(layer: Any) -> str:
+    return f"the layer {layer.name} ({type(layer).__name__})"
+
+
+def _call(call: Callable[..., Any], layer: Any, /, *arguments: Any, **options: Any) -> Any:
+    replica = current()
+    if replica is None:
+        return call(layer, *arguments, **options)
+    parts = [] if replica.divided or not _is_worth_dividing(layer) else rows.with_rows((arguments, options))
+    if not parts:
+        return _noted(replica, layer, call(layer, *arguments, **options))
+    if replica.count > 1:
+        own = _rows[replica.number] = rows.Rows(replica, parts[0])
+        arguments, options = own.take((arguments, options))
+    with replica.inside(divided=True):
+        outputs = _noted(replica, layer, call(layer, *arguments, **options))
+    figures = [each for each in keras.tree.flatten(outputs) if isinstance(each, tf.Tensor) and each.shape.rank == 0]
+    if figures:
+        wholes = [rows.whole_figure(replica, layer, f"output {n}", each) for n, each in enumerate(figures)]
+        outputs = rows.replaced(outputs, figures, wholes)
+    return own.gather(outputs, named(layer)) if replica.count > 1 else outputs
+
+
+def _noted(replica: Replica, layer: Any, outputs: Any) -> Any:
+    if replica.probe:
+        replica.probe.outputs.append((layer, outputs))
+    return outputs
+
+
+def _is_worth_dividing(layer: Any) -> bool:
+    """Not a layer without weights, nor a single one of the script's own, which may well be a loss.
+
+    The answer is kept, as the check must take the same path as the step that was traced before the layer was built.
+    """
+    if layer not in _worth_dividing:
+        usual = isinstance(layer, keras.Model) or type(layer).__module__.startswith("keras.") or layer._layers
+        _worth_dividing[layer] = bool(usual and (not layer.built or layer.weights))
+    return _worth_dividing[layer]
+
+
+def _add_loss(add_loss: Callable[..., Any], layer: Any, loss: Any) -> None:
+    """Activity regularizers come this way too. Keras adds up a loss that is not one number."""
+    replica = current()
+    for each in keras.tree.flatten(loss):
+        if task.EXACT and replica and replica.divided and tf.is_tensor(each):
+            each = rows.whole_figure(replica, layer, len(layer._losses), tf.reduce_sum(each))
+        add_loss(layer, each)
+
+
+def _moments(moments: Callable[..., Any], layer: Any, inputs: Any, mask: Any) -> Any:
+    """BatchNormalization's mean and variance, in one message. In 64 bits, squares do not swallow a small variance."""
+    replica = dividing()
+    if replica is None or not (task.EXACT or layer.synchronized):
+        return moments(layer, inputs, mask)
+    if mask is None:
+        own = tf.nn.moments(inputs, list(layer._reduction_axes))
+        size = tf.size(inputs, tf.int64) // tf.size(own[0], tf.int64)
+    else:
+        with replica.inside(divided=False):
+            own = moments(layer, inputs, mask)
+        size = tf.math.count_nonzero(tf.broadcast_to(mask, tf.shape(inputs)[:-1]))
+    mean, variance = (tf.cast(each, tf.float64) for each in own)
+    size = tf.cast(size, tf.float64) * tf.cast(tf.sign(replica.share), tf.float64)
+    size, sums, squares = replica.totals([size, size * mean, size * (variance + _square(mean))])
+    mean = tf.math.divide_no_nan(sums, size)
+    variance = tf.math.divide_no_nan(squares, size) - _square(mean)
+    return tf.cast(mean, inputs.dtype), tf.cast(variance, inputs.dtype)
+
+
+def _square(mean: Any) -> Any:
+    """With no second derivative, as `tf.nn.moments` holds the mean fixed in the variance."""
+    fixed = tf.stop_gradient(mean)
+    return fixed * (2 * mean - fixed)
+
+
+def _all_reduce(all_reduce: Callable[..., Any], context: Any, reduce_op: Any, value: Any, options: Any = None) -> Any:
+    """What `keras.ops.moments(synchronized=True)` calls."""
+    replica = dividing()
+    if replica is None:
+        return value if current() else all_reduce(context, reduce_op, value, options)
+    is_mean = str(getattr(reduce_op, "value", reduce_op)).upper() == "MEAN"
+    weight = replica.share if is_mean else tf.sign(replica.share)
+    parts = [tf.convert_to_tensor(each) for each in tf.nest.flatten(value)]
+    return tf.nest.pack_sequence_as(value, replica.totals([each * tf.cast(weight, each.dtype) for each in parts]))
+
+
+def _watch_updates(kind: Any) -> None:
+    if "update_state" in vars(kind):
+        wrap(kind, "update_state", _update_state)
+    for subclass in kind.__subclasses__():
+        _watch_updates(subclass)
+
+
+def _update_state(update: Callable[..., Any], metric: Any, /, *arguments: Any, **options: Any) -> Any:
+    """A metric that a layer updates is given the whole batch, like those that the step updates."""
+    update = tf.__internal__.autograph.tf_convert(update, tf.__internal__.autograph.control_status_ctx(), False)
+    replica = current()
+    if replica is None or replica.own_rows or not replica.divided:
+        return update(metric, *arguments, **options)
+    given = (arguments, options)
+    figures = [each for each in keras.tree.flatten(given) if isinstance(each, tf.Tensor) and each.shape.rank == 0]
+    given = rows.replaced(
+        given, figures, [rows.whole_figure(replica, metric, n, each) for n, each in enumerate(figures)]
+    )
+    arguments, options = _rows[replica.number].gather(given, f"the metric {metric.name}") if dividing() else given
+    with replica.inside(divided=False):
+        return update(metric, *arguments, **options)

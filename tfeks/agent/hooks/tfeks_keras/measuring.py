@@ -1,0 +1,168 @@
+"""Running a step for the check, and leaving no trace of it."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from . import draws, own_rows, rows, state, tolerance
+from .devices import copies, replicas
+from .replica import Probe
+
+if TYPE_CHECKING:
+    from .step import Step
+
+
+class Measured(NamedTuple):
+    values: dict[str, Any]  # as `tolerance.differing` takes them, in the order in which they point to a cause
+    probe: Probe
+    precision: float
+
+
+class Bench:
+    def __init__(self, step: Step, batch: Any, all_rows: int, variables: list[Any]) -> None:
+        self._step, self._batch, self._all_rows, model = step, batch, all_rows, step.model
+        self.rows: int | None = None  # how many of the batch's are used, if not all
+        self.variant = 0  # each has other weights
+        layers = model._flatten_layers()
+        self.mixed = [(each, each.dtype_policy) for each in layers if each.dtype_policy.name.startswith("mixed_")]
+        self.widened = False  # those layers compute in 32 bits, whose rounding hides far less
+        known = [*state.variables(model, step.usage.optimizers), *model.metrics_variables]
+        self._group = [*known, *state.unknown(variables, known)]
+        self._saved = [[copy.read_value() for copy in copies(each)] for each in self._group]  # copied only on a write
+        self._numbers = [
+            (layer, {name: value for name, value in vars(layer).items() if isinstance(value, (int, float))})
+            for layer in model._flatten_layers()
+        ]
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Bench:
+        """The script's own tf.function must neither use a trace that it has, nor keep one of ours."""
+        self._cleanup.callback(self._restore)
+        self._cleanup.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
+        tf.config.run_functions_eagerly(True)
+        self._cleanup.callback(tf.get_logger().setLevel, tf.get_logger().level)
+        tf.get_logger().setLevel(logging.ERROR)  # it advises against running eagerly
+        self._cleanup.enter_context(tf.summary.record_if(False))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def whole(self, shake: float = 0) -> Measured:
+        """`shake` changes every weight at random, by about that fraction."""
+
+        def run(batch: Any, probe: Probe) -> Any:
+            logs = {}
+            replicas().run(lambda number: None if number else logs.update(self._step.on_replica(batch, 0, 1, probe)))
+            return logs
+
+        return self._measure(run, shake)
+
+    def divided(self) -> Measured:
+        step = self._step
+
+        def run(batch: Any, probe: Probe) -> Any:
+            def on_replica(number: int) -> Any:
+                return step.on_replica(batch, number, replicas().count, Probe() if number else probe)
+
+            logs = step.divided(functools.partial(replicas().run, on_replica), self.rows or self._all_rows)
+            return step.shared_logs(logs, going_on=False)
+
+        return self._measure(run, 0)
+
+    def _restore(self) -> None:
+        for variable, values in zip(self._group, self._saved):
+            for copy, value in zip(copies(variable), values):
+                copy.assign(value)
+        for layer, numbers in self._numbers:
+            vars(layer).update(numbers)
+        for layer, policy in self.mixed:
+            layer.dtype_policy = policy
+
+    def _measure(self, run: Callable[[Any, Probe], Any], shake: float) -> Measured:
+        model, probe, parts = self._step.model, Probe(), rows.with_rows(self._batch) if self.rows else []
+        self._restore()
+        self._vary_weights(shake)
+        for layer, _ in self.mixed * self.widened:
+            layer.dtype_policy = "float32"
+        model.reset_metrics()
+        metrics = set(map(id, own_rows.metric_variables(model)))
+        watched = [(each, copies(each)[0].read_value()) for each in self._group if id(each) not in metrics]
+        with draws.frozen():
+            logs = run(rows.replaced(self._batch, parts, [rows.cut(p, 0, self.rows, self.rows) for p in parts]), probe)
+
+        values: dict[str, Any] = {}
+        seen: Counter[str] = Counter()
+
+        def note(name: str, value: Any) -> None:
+            seen[name] += 1
+            values[f"{name} (number {seen[name]})" if seen[name] > 1 else name] = value
+
+        for figure in probe.figures.values():
+            note(f"the loss or figure from {figure.owner.name} ({type(figure.owner).__name__})", figure.used)
+        for variable, before in watched:
+            after = copies(variable)[0].read_value()
+            if before.dtype != tf.string and tf.reduce_any(before != after):
+                note(f"the variable {_path(variable)}", tolerance.Change(before.numpy(), after.numpy()))
+        for name, value in keras.tree.flatten_with_path(state.as_numpy({**model.get_metrics_result(), **logs})):
+            note("the loss" if name == ("loss",) else f"the metric {name[0]}", value)
+        for variable, gradient in probe.gradients:
+            if gradient is not None:
+                note(f"the gradient of {_path(variable)}", _gradient(gradient))
+        probe.gradients.clear()
+        probe.outputs[:] = [(layer, _dense(outputs)) for layer, outputs in probe.outputs]
+        return Measured(values, probe, _precision([each for _, outputs in probe.outputs for each in outputs]))
+
+    def _vary_weights(self, shake: float) -> None:
+        """Weights that start at zero would hide every layer before them, so they never stay so."""
+        for number, weight in enumerate(self._step.model.trainable_weights):
+            value = start = copies(weight)[0].read_value()
+
+            def noise(kind: int, number: int = number, start: Any = start) -> Any:
+                with tf.device("CPU:0"):  # the same on every worker
+                    return tf.cast(tf.random.stateless_normal(start.shape, [number, kind]), start.dtype)
+
+            if not tf.math.count_nonzero(value):
+                value = 0.01 * noise(self.variant)
+            elif self.variant:
+                value *= 1 + 0.05 * noise(self.variant)
+            if shake:
+                value *= 1 + shake * noise(-1)
+            if value is not start:
+                state.write([weight], [value])
+
+
+def _path(variable: Any) -> str:
+    return str(getattr(variable, "path", None) or variable.name)
+
+
+def _dense(outputs: Any) -> list[Any]:
+    return [each for each in rows.with_rows(outputs) if isinstance(each, tf.Tensor) and each.dtype != tf.string]
+
+
+def _gradient(gradient: Any) -> Any:
+    if not isinstance(gradient, tf.IndexedSlices):
+        return tolerance.Gradient(np.asarray(gradient))
+    # An optimizer squares each slice before it adds up those of one row, so the sizes are compared too.
+    ids, places = np.unique(gradient.indices, return_inverse=True)
+    values = tf.cast(gradient.values, tf.float64)
+    sums, squares = (tf.math.unsorted_segment_sum(each, places, len(ids)).numpy() for each in (values, values**2))
+    return tolerance.Gradient(np.stack([sums, np.sqrt(squares)]))
+
+
+def _precision(outputs: list[Any]) -> float:
+    """Of the coarsest numbers in the step. Newer GPUs multiply 32-bit numbers as TF32 unless they are told not to."""
+    kinds = {each.dtype.name for each in outputs}
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    if any(each.get("compute_capability", ()) >= (8, 0) for each in details):
+        kinds |= {"tf32"} if tf.config.experimental.tensor_float_32_execution_enabled() else set()
+    return tolerance.precision(kinds)

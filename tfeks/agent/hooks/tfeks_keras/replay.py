@@ -1,0 +1,63 @@
+"""Bringing a fit's input and the script's random generators to where a checkpoint left them.
+
+An input pipeline reads ahead and may draw random numbers as it does, so its position cannot be saved. It is reached
+again instead: the generators are noted at each end of an epoch, and the batches of the last epoch are read once more.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from .epochs import Epochs
+from .generators import Generators, States
+
+
+class Replay:
+    def __init__(self, options: dict[str, Any]) -> None:
+        """At the start of a fit, before anything has drawn a number."""
+        self.epoch = self.validations = 0  # how many this fit has done
+        self._options = options
+        self._generators = Generators()
+        self._start = self._noted = self._generators.read()
+        self._edges: dict[tuple[int, str], States] = {}  # each has what changed since the one before
+        self._replaying = False
+
+    def follow(self, epochs: Epochs) -> None:
+        if not epochs.steps_per_epoch:  # such a stream is read again from its start
+            epochs.at_edge = self._at_edge
+
+    def _at_edge(self, edge: str) -> None:
+        if self._replaying:
+            self._noted = self._noted | self._edges.get((self.epoch, edge), {})
+            self._generators.write(self._noted)
+        elif changed := self._generators.changed(self._noted):
+            self._edges[self.epoch, edge] = self._edges.get((self.epoch, edge), {}) | changed
+            self._noted = self._noted | changed
+
+    def state(self) -> dict[str, Any]:
+        counts = {"done": self.epoch, "validations": self.validations}
+        return {**counts, "generators": self._generators.changed(self._start), "edges": dict(self._edges)}
+
+    def skip_epochs(self, epochs: Epochs, saved: dict[str, Any]) -> None:
+        self._edges, self._replaying = saved.get("edges", {}), True
+        self._noted = self._generators.read() if epochs.steps_per_epoch else self._noted
+        while self.epoch < saved["done"]:
+            epochs.skip_epoch()
+            self.epoch += 1
+        self.validations = saved.get("validations", 0)
+        if isinstance(data := self._options.get("validation_data"), tf.data.Dataset):  # it may be shuffled too
+            steps = self._options.get("validation_steps")
+            validation = Epochs(x=data, steps_per_epoch=steps, steps_per_execution=epochs.steps_per_execution)
+            for _ in range(self.validations):
+                validation.reset()
+                validation.skip_epoch()
+
+    def end(self, saved: dict[str, Any], *, reading: bool) -> None:
+        """While the pipeline is `reading`, the generators that it has moved are its own, and are where they belong."""
+        self._replaying = False
+        moved = self._generators.changed(self._noted) if reading else {}
+        if "generators" in saved:
+            states = self._start | saved["generators"]
+            self._generators.write({key: value for key, value in states.items() if key not in moved})
