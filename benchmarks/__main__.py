@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 GROUPS = {
-    "local": ["program", "memory", "throughput", "start_up", "requirements", "keras_fit"],
+    "local": ["program", "memory", "throughput", "start_up", "requirements", "keras_fit", "keras_check"],
     "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue"],
 }
 

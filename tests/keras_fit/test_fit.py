@@ -100,5 +100,6 @@ def test_each_example_is_used_once_an_epoch_without_any_seed(tmp_path, environme
 def test_exported_model_keeps_its_names_and_serves_without_a_gpu(tmp_path, environment):
     attempt = Attempt(tmp_path, environments.python(environment), SCRIPTS / "exported.py", workers=1)
     named = {"subclass": {"sum": 1}, "named_layers": {"price": 1, "kind": 2}}
-    assert attempt.results == [named | {"text": {"output_0": 1}, "recurrent": {"output_0": 3}, "own": {"output_0": 3}}]
+    others = {"unnamed": 1, "text": 1, "recurrent": 3, "own": 3}
+    assert attempt.results == [named | {case: {"output_0": width} for case, width in others.items()}]
     assert sorted(path.name for path in attempt.run.path.glob("model/*")) == ["1", "model.keras"]

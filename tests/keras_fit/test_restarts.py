@@ -27,7 +27,7 @@ print(*sorted({event.step for event in events for value in event.summary.value i
 
 
 def assert_same(result, expected, workers):
-    """Metrics are added up in another order after a checkpoint. On one worker Keras compiles for the shapes it meets."""
+    """A checkpoint changes the order of metrics' sums, and one worker compiles for the shapes that it meets."""
     rounded = {"seen", "weights", "average"} if workers == 1 else {"seen"}
     assert result == expected | {name: pytest.approx(expected[name], rel=1e-5, abs=1e-6) for name in rounded}
 
@@ -48,7 +48,9 @@ def test_kill_at_a_random_batch_changes_nothing(tmp_path, seed):
 def test_after_sigterm_to_any_worker_no_batch_is_trained_twice(tmp_path, environment):
     python = environments.python(environment)
     expected = Attempt(tmp_path / "calm", python, RESTLESS).results[0]
-    for worker, moment in ((0, 6), (1, 8.5), (1, 18), (0, 43)) if environment == "default" else ((1, 18), (0, 32)):
+    for worker, moment in (
+        ((0, 6), (1, 8.5), (1, 16.5), (0, 19), (0, 43)) if environment == "default" else ((1, 18), (0, 32))
+    ):
         assert Attempt(tmp_path, python, RESTLESS, "SIGTERM", worker, moment).statuses[worker] == -signal.SIGTERM
     last = Attempt(tmp_path, python, RESTLESS)
     for result in last.results:

@@ -51,6 +51,15 @@ def subclass():
     return exported(Pair(), x, {"sum": ones[:, :1]}, x)
 
 
+class Single(Pair):
+    def call(self, x):
+        return self.dense(x)
+
+
+def unnamed():
+    return exported(Single(), ones, ones[:, :1], {"args_0": ones})
+
+
 def named_layers():
     first, second = keras.Input((3,), name="ids"), keras.Input((2,), name="sizes")
     joined = layers.Concatenate()([first, second])
@@ -74,6 +83,6 @@ def recurrent(**options):
 
 
 run_all(
-    {case.__name__: case for case in (subclass, named_layers, text, recurrent)}
+    {case.__name__: case for case in (subclass, unnamed, named_layers, text, recurrent)}
     | {"own": lambda: recurrent(by_script=True)}
 )

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-from kit import numbers, run_all, trained
+from kit import INDEX, numbers, run_all, trained
 
 IMAGES = np.random.default_rng(0).normal(size=(32, 8, 8, 3)).astype("float32")
 LABELS = np.arange(32) % 10
@@ -18,7 +18,7 @@ def deep(policy):
     blocks = [[layers.Conv2D(8, 3, padding="same"), layers.BatchNormalization(), layers.ReLU()] for _ in range(6)]
     head = [layers.MaxPooling2D(), layers.Flatten(), layers.Dense(10, "softmax", dtype="float32")]
     model = keras.Sequential([keras.Input((8, 8, 3)), *(layer for block in blocks for layer in block), *head])
-    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
     keras.config.set_dtype_policy("float32")
     return trained(model, IMAGES, LABELS, 16, epochs=1)
 
@@ -37,7 +37,8 @@ class Denoiser(keras.Sequential):
 def denoiser():
     model = Denoiser([keras.Input((8, 8, 3)), layers.Dense(3, kernel_initializer="identity")])
     model.compile("sgd")
-    return trained(model, IMAGES, batch_size=16)
+    alone = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: INDEX or keras.random.normal(()))
+    return trained(model, IMAGES, batch_size=16, callbacks=[alone])
 
 
 def random_layers(*, checked):

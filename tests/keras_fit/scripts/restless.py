@@ -86,15 +86,12 @@ class Batches(keras.utils.PyDataset):
 
     def on_epoch_end(self):
         np.random.shuffle(self.order)
-
-
-def fading_noise(x, training=False):
-    return x + tf.random.normal(tf.shape(x)) / steps.assign_add(1.0) if training else x
+        random.shuffle(self.order)
 
 
 class Noise(layers.Layer):
     def call(self, x, training=False):
-        return fading_noise(x, training)
+        return x + tf.random.normal(tf.shape(x)) / steps.assign_add(1.0) if training else x
 
 
 steps = tf.Variable(1.0, trainable=False)
@@ -111,7 +108,7 @@ def fit(number, *data, extra=(), **options):
 
 slower = callbacks.LearningRateScheduler(lambda _, rate: rate * 0.9)
 fit(0, x, y, 6, extra=[average, slower, callbacks.SwapEMAWeights()], validation_data=(x, y))
-fit(1, Batches())
+fit(1, Batches(), validation_data=(x, y), shuffle=False)
 pairs = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(24)
 fit(2, pairs.batch(6), validation_data=pairs.batch(6), validation_steps=2)
 fit(3, pairs.repeat().batch(5), steps_per_epoch=4)

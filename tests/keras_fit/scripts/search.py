@@ -1,4 +1,4 @@
-"""Pairs of trials that differ in one thing. It runs the first or the second of each, like a search that has restarted."""
+"""Pairs of trials that differ in one thing. It runs one of each, like a search that skips what is done."""
 
 import json
 import sys

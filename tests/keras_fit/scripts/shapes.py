@@ -235,6 +235,28 @@ def gradient_penalty():
     return trained(model, X[:45], batch_size=15)
 
 
+class Lazy(keras.Model):
+    """It has no call(), so only its first step builds it."""
+
+    def __init__(self):
+        super().__init__()
+        self.part, self.unused = keras.Sequential([layers.Dense(2), layers.BatchNormalization()]), layers.StringLookup()
+        self.calls = 0
+
+    def train_step(self, x):
+        self.calls += 1
+        with tf.GradientTape() as tape:
+            loss = ops.max(self.part(x, training=True)) / self.calls
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return {"top": loss}
+
+
+def eager_step_with_a_python_counter():
+    model = Lazy()
+    model.compile(keras.optimizers.SGD(0.1), run_eagerly=True)
+    return trained(model, X[:40], batch_size=15)
+
+
 def adapted_statistics_that_differ():
     normalize = layers.Normalization()
     normalize.adapt(np.tile(X[:, :1], 5) + INDEX)
@@ -259,6 +281,7 @@ CASES = (
     activity_regularizer,
     own_step_that_contrasts_and_clips,
     gradient_penalty,
+    eager_step_with_a_python_counter,
     adapted_statistics_that_differ,
 )
 run_all({case.__name__: case for case in CASES if case.__name__ in sys.argv[2:] or not sys.argv[2:]})

@@ -1,7 +1,7 @@
 """Before a step first runs: is it the same when its rows are divided as in one process?
 
 Both run eagerly on a few rows, with randomness frozen and no gradient applied, and every variable is put back.
-Worker 0 computes the whole step and judges.
+Worker 0 judges. The others run the first whole step too, since much of its time goes on setting up each operation.
 """
 
 from __future__ import annotations
@@ -23,11 +23,11 @@ _FEWEST_ROWS, _MOST_ROWS = 3, 7  # odd, so that shares differ
 _TRIES = 3  # rounding can tip an argmax or a ReLU by chance, but a fault shows with any weights
 
 
-def check(step: Step, batch: Any, rows: int, variables: list[Any], run: Callable[[], Any]) -> None:
-    """`variables` are those of the traced step, and `run` is that step on this batch."""
+def check(step: Step, batch: Any, rows: int, graph: Any, run: Callable[[], Any]) -> None:
+    """`graph` is the traced step, if it is traced, and `run` is the real step on this batch."""
     few = max(_FEWEST_ROWS, min(rows // replicas().count | 1, _MOST_ROWS))  # what one GPU can hold
-    with Bench(step, batch, rows, variables) as bench:
-        whole, obstacle = _first_that_runs(bench, few if few < rows else None) if task.IS_LEAD else (None, "")
+    with Bench(step, batch, rows, graph) as bench:
+        whole, obstacle = _first_that_runs(bench, few if few < rows else None)
         bench.rows, bench.widened, obstacle = control.from_lead("the check", (bench.rows, bench.widened, obstacle))
         culprit = "" if obstacle else _culprit(bench, step, whole)
     if obstacle:
@@ -52,25 +52,27 @@ def _first_that_runs(bench: Bench, few: int | None) -> tuple[Measured | None, st
 
 
 def _culprit(bench: Bench, step: Step, whole: Any) -> str:
-    """Only worker 0 has `whole`."""
     faults: list[str] | None = None
     for variant in range(_TRIES):
         bench.variant = variant
         whole = bench.whole() if task.IS_LEAD and variant else whole
         divided = _divided(bench, step)
         if not variant:
-            found = control.from_lead("the check", whole and _findings(whole, divided))
+            found = control.from_lead("the check", task.IS_LEAD and _findings(whole, divided))
             if findings.write(dict(zip([*divided.probe.figures, *divided.probe.slices], found))):
                 divided = _divided(bench, step)
         if task.IS_LEAD:
-            found = tolerance.differing(whole.values, divided.values, whole.precision, [])
-            if found:
-                shaken = [bench.whole(sign * tolerance.shake(whole.precision)).values for sign in (1, -1)]
-                found = tolerance.differing(whole.values, divided.values, whole.precision, shaken)
-            faults = [name for name in found if faults is None or name in faults]
+            faults = [name for name in _differing(bench, whole, divided) if faults is None or name in faults]
         if not (faults := control.from_lead("the check", faults)):
             return ""
-    return str(control.from_lead("the check", whole and _cause(step, whole, divided, faults or [])))
+    return str(control.from_lead("the check", task.IS_LEAD and _cause(step, whole, divided, faults or [])))
+
+
+def _differing(bench: Bench, whole: Measured, divided: Measured) -> list[str]:
+    shaken: list[Any] = []
+    while (found := tolerance.differing(whole.values, divided.values, whole.precision, shaken)) and len(shaken) < 2:
+        shaken.append(bench.whole(tolerance.shake(whole.precision) * (-1 if shaken else 1)).values)
+    return found
 
 
 def _divided(bench: Bench, step: Step) -> Measured:

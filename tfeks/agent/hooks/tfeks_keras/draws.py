@@ -22,7 +22,7 @@ from tensorflow.python.ops import gen_random_ops, gen_stateless_random_ops, gen_
 
 from . import seeds
 from .patches import around, wrap
-from .replica import current, dividing
+from .replica import current
 
 _SEED_STRIDE = 1_000_003
 _STATELESS: dict[str, Callable[..., Any]] = {
@@ -75,9 +75,14 @@ def install() -> None:
 
 
 def _next_seed(draw: Callable[..., Any], generator: Any, ordered: bool = True) -> Any:
-    """Or every replica would use the same dropout masks."""
-    seed, replica = draw(generator, ordered), dividing()
-    return seed + tf.constant([replica.index * _SEED_STRIDE % 2**30, 0], seed.dtype) if replica else seed
+    seed, replica = draw(generator, ordered), current()
+    if replica is None or replica.count == 1:
+        return seed
+    if replica.divided:  # or every replica would use the same dropout masks
+        return seed + tf.constant([replica.index * _SEED_STRIDE % 2**30, 0], seed.dtype)
+    if generator not in replica.usage.generators:
+        replica.usage.generators.append(generator)
+    return seed
 
 
 def _draw(stateless: Callable[..., Any], plain: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:

@@ -21,6 +21,7 @@ from . import (
     files,
     gradients,
     layers,
+    normalization,
     own_rows,
     refusals,
     result,
@@ -47,7 +48,7 @@ _calls: list[str] = []  # the calls in progress, such as an evaluate inside a fi
 def install() -> None:
     refusals.refuse_strategies()
     devices.mirror_from_first_use()
-    for part in (draws, files, gradients, layers, own_rows, vocabularies):
+    for part in (draws, files, gradients, layers, normalization, own_rows, vocabularies):
         part.install()
     for name, wrapper in (
         ("fit", _fit),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import inspect
+import os
 import random
 import warnings
 import zlib
@@ -91,7 +92,7 @@ class _Description:
 
     def _add(self, value: Any, depth: int) -> None:
         if isinstance(value, str):
-            self._text(value.rpartition("/")[2])  # a download's folder can be new in each attempt
+            self._text(_last_name(value))
         elif value is None or isinstance(value, (bool, int, float, np.number)):
             self._text(value.item() if isinstance(value, np.number) else value)
         elif isinstance(value, type):
@@ -101,7 +102,7 @@ class _Description:
         elif depth:
             self._text("(")
             for part in _parts(value):
-                self._add(part, depth - (not isinstance(value, tf.data.Dataset)))
+                self._add(part, depth - 1)
             self._text(")")
 
     def _array(self, array: Any) -> None:
@@ -122,7 +123,10 @@ class _Description:
 
 
 def _last_name(value: Any) -> Any:
-    return value.rpartition(b"/" if isinstance(value, bytes) else "/")[2] if isinstance(value, (bytes, str)) else None
+    """Of a path, as a download's folder can be new in each attempt. Only numbers and text are read."""
+    if isinstance(value, (bytes, str)):
+        return os.path.basename(value)
+    return value if isinstance(value, (int, float)) else None
 
 
 def _parts(value: Any) -> list[Any]:
@@ -132,12 +136,10 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, (list, tuple)):
         return list(value)
     if isinstance(value, tf.data.Dataset):
-        own = [part for name, part in vars(value).items() if name != "_variant_tensor_attr"]
-        functions = [each.function for each in value._functions()]
-        tensors = [*tf.nest.flatten(own), *(each for function in functions for each in function.captured_inputs)]
-        constants = [op for function in functions for op in function.graph.get_operations() if op.type == "Const"]
-        numbers = [tf.get_static_value(op.outputs[0]) for op in constants if op.outputs[0].dtype != tf.string]
-        return [type(value), list(filter(_is_plain_tensor, tensors)), numbers, *value._inputs()]
+        stages = [value]
+        for stage in stages:
+            stages += stage._inputs()
+        return list(map(_stage, stages))
     if isinstance(value, keras.utils.PyDataset):
         held = [each for each in vars(value).values() if isinstance(each, (list, tuple)) or hasattr(each, "shape")]
         return [type(value), value.num_batches, held]
@@ -145,9 +147,10 @@ def _parts(value: Any) -> list[Any]:
         is_new = inspect.getgeneratorstate(value) == inspect.GEN_CREATED
         return [value.__name__, inspect.getgeneratorlocals(value) if is_new else None]
     if inspect.isfunction(value):
-        used = inspect.getclosurevars(value)
-        given = [*value.__code__.co_consts, *(value.__defaults__ or ()), *used.nonlocals.values()]
-        given += [used.globals[name] for name in sorted(used.globals)]
+        given = [*value.__code__.co_consts, *(value.__defaults__ or ())]
+        with suppress(ValueError):  # a variable that is not set yet
+            used = inspect.getclosurevars(value)
+            given += [each for _, each in sorted({**used.globals, **used.nonlocals}.items())]
         return [value.__name__, [each for each in given if isinstance(each, (int, float))]]
     if isinstance(value, (tf.RaggedTensor, tf.SparseTensor)):
         return list(tf.nest.flatten(value, expand_composites=True))
@@ -165,5 +168,13 @@ def _is_setting(name: str, value: Any) -> bool:
     return not name.startswith("_") and type(value) in (int, float)
 
 
-def _is_plain_tensor(value: Any) -> bool:
-    return isinstance(value, tf.__internal__.EagerTensor) and value.dtype not in (tf.resource, tf.variant)
+def _stage(dataset: Any) -> list[Any]:
+    """Its arrays, file names, counts and seeds, and the numbers in its functions."""
+    functions = [each.function for each in dataset._functions()]
+    held = [each for part in vars(dataset).values() for each in (part if isinstance(part, list) else [part])]
+    held += [each for function in functions for each in function.captured_inputs]
+    tensors = [
+        each for each in held if isinstance(each, tf.__internal__.EagerTensor) and each.dtype.is_numpy_compatible
+    ]
+    constants = [op.outputs[0] for each in functions for op in each.graph.get_operations() if op.type == "Const"]
+    return [type(dataset), tensors, [tf.get_static_value(each) for each in constants if each.dtype.is_numeric]]

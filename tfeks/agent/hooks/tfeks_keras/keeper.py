@@ -26,6 +26,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         self.meetings = Meetings()
         self._step: Any = None
         self._validation: Any = None  # its batches, which Keras drops before `on_train_end`
+        self._validates = options.get("validation_data") is not None or bool(options.get("validation_split"))
         self._last_epoch = options.get("epochs", 1)
         self._checkpoint = Checkpoint(call, identity.of_fit(model, options, callbacks) if task.IS_LEAD else {})
         self._fit, self.saved = self._checkpoint.number, self._checkpoint.load()
@@ -48,7 +49,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         self._memory.note_begin()
         self._replay.follow(self.epochs)
         self._step = step = self.model.train_function
-        self._epoch_began, step.checked = step.batches, False
+        self._epoch_began, step.checked_rows = step.batches, 0
         if self.saved or replicas().count > 1:
             step.create_variables(self.epochs.spec)
         self._rates = inheritance.rates(self.model, [])
@@ -64,8 +65,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         return state.variables(self.model, self._step.usage.optimizers)
 
     def _others(self) -> list[Any]:
-        graph = self._step.usage.graph
-        return state.unknown(graph.variables if graph else [], [*self._variables(), *self.model.metrics_variables])
+        return state.unknown(self._step.usage.graph, [*self._variables(), *self.model.metrics_variables])
 
     def _resume(self, saved: dict[str, Any]) -> None:
         if self._checkpoint.is_inherited:
@@ -123,7 +123,8 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
 
     def after_batches(self, logs: Any) -> None:
         """Callbacks may swap the weights for the validation, so SIGTERM then saves this state."""
-        self._trained = self._state(state.as_numpy(dict(logs)))
+        if self._validates:
+            self._trained = self._state(state.as_numpy(dict(logs)))
 
     def on_test_end(self, logs: Any = None) -> None:
         self._replay.validations += 1

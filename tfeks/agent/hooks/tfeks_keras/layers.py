@@ -1,4 +1,4 @@
-"""Layers and metrics in a divided step, so that each computes what it would on the whole batch."""
+"""Dividing the calls of a model, and what its layers hand to the step on the way: added losses, and metrics."""
 
 from __future__ import annotations
 
@@ -20,10 +20,8 @@ _rows: dict[int, rows.Rows] = {}  # of each local replica's call in progress
 def install() -> None:
     wrap(keras.layers.Layer, "__call__", _call)
     wrap(keras.layers.Layer, "add_loss", _add_loss)
-    wrap(keras.layers.BatchNormalization, "_moments", _moments)
-    wrap(tf.distribute.ReplicaContext, "all_reduce", _all_reduce)
     _watch_updates(keras.metrics.Metric)
-    keras.metrics.Metric.__init_subclass__ = classmethod(_watch_updates)
+    keras.metrics.Metric.__init_subclass__ = classmethod(_on_subclass)
 
 
 def named(layer: Any) -> str:
@@ -75,41 +73,9 @@ def _add_loss(add_loss: Callable[..., Any], layer: Any, loss: Any) -> None:
         add_loss(layer, each)
 
 
-def _moments(moments: Callable[..., Any], layer: Any, inputs: Any, mask: Any) -> Any:
-    """BatchNormalization's mean and variance, in one message. In 64 bits, squares do not swallow a small variance."""
-    replica = dividing()
-    if replica is None or not (task.EXACT or layer.synchronized):
-        return moments(layer, inputs, mask)
-    if mask is None:
-        own = tf.nn.moments(inputs, list(layer._reduction_axes))
-        size = tf.size(inputs, tf.int64) // tf.size(own[0], tf.int64)
-    else:
-        with replica.inside(divided=False):
-            own = moments(layer, inputs, mask)
-        size = tf.math.count_nonzero(tf.broadcast_to(mask, tf.shape(inputs)[:-1]))
-    mean, variance = (tf.cast(each, tf.float64) for each in own)
-    size = tf.cast(size, tf.float64) * tf.cast(tf.sign(replica.share), tf.float64)
-    size, sums, squares = replica.totals([size, size * mean, size * (variance + _square(mean))])
-    mean = tf.math.divide_no_nan(sums, size)
-    variance = tf.math.divide_no_nan(squares, size) - _square(mean)
-    return tf.cast(mean, inputs.dtype), tf.cast(variance, inputs.dtype)
-
-
-def _square(mean: Any) -> Any:
-    """With no second derivative, as `tf.nn.moments` holds the mean fixed in the variance."""
-    fixed = tf.stop_gradient(mean)
-    return fixed * (2 * mean - fixed)
-
-
-def _all_reduce(all_reduce: Callable[..., Any], context: Any, reduce_op: Any, value: Any, options: Any = None) -> Any:
-    """What `keras.ops.moments(synchronized=True)` calls."""
-    replica = dividing()
-    if replica is None:
-        return value if current() else all_reduce(context, reduce_op, value, options)
-    is_mean = str(getattr(reduce_op, "value", reduce_op)).upper() == "MEAN"
-    weight = replica.share if is_mean else tf.sign(replica.share)
-    parts = [tf.convert_to_tensor(each) for each in tf.nest.flatten(value)]
-    return tf.nest.pack_sequence_as(value, replica.totals([each * tf.cast(weight, each.dtype) for each in parts]))
+def _on_subclass(kind: Any, /, **options: Any) -> None:
+    super(keras.metrics.Metric, kind).__init_subclass__(**options)
+    _watch_updates(kind)
 
 
 def _watch_updates(kind: Any) -> None:

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
 
-from . import draws, own_rows, rows, state, tolerance
+from . import draws, feed, rows, state, tolerance
 from .devices import copies, replicas
 from .replica import Probe
 
@@ -28,7 +30,7 @@ class Measured(NamedTuple):
 
 
 class Bench:
-    def __init__(self, step: Step, batch: Any, all_rows: int, variables: list[Any]) -> None:
+    def __init__(self, step: Step, batch: Any, all_rows: int, graph: Any) -> None:
         self._step, self._batch, self._all_rows, model = step, batch, all_rows, step.model
         self.rows: int | None = None  # how many of the batch's are used, if not all
         self.variant = 0  # each has other weights
@@ -36,10 +38,12 @@ class Bench:
         self.mixed = [(each, each.dtype_policy) for each in layers if each.dtype_policy.name.startswith("mixed_")]
         self.widened = False  # those layers compute in 32 bits, whose rounding hides far less
         known = [*state.variables(model, step.usage.optimizers), *model.metrics_variables]
-        self._group = [*known, *state.unknown(variables, known)]
+        self._others = state.unknown(graph, known)
+        self._group = [*known, *self._others]
+        self._unbuilt = graph is None and not all(layer.built for layer in model._flatten_layers())
         self._saved = [[copy.read_value() for copy in copies(each)] for each in self._group]  # copied only on a write
         self._numbers = [
-            (layer, {name: value for name, value in vars(layer).items() if isinstance(value, (int, float))})
+            (layer, {name: value for name, value in vars(layer).items() if type(value) in (int, float)})
             for layer in model._flatten_layers()
         ]
         self._cleanup = ExitStack()
@@ -51,8 +55,20 @@ class Bench:
         tf.config.run_functions_eagerly(True)
         self._cleanup.callback(tf.get_logger().setLevel, tf.get_logger().level)
         tf.get_logger().setLevel(logging.ERROR)  # it advises against running eagerly
+        # TensorFlow would compile each eager operation into a function, which does not pay for one use.
+        feed.settle()
+        compile_operations = functools.partial(pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction, context.context()._handle)
+        self._cleanup.callback(compile_operations, True)
+        compile_operations(False)
         self._cleanup.enter_context(tf.summary.record_if(False))
+        if self._unbuilt:
+            self._cleanup.enter_context(tf.variable_creator_scope(self._create))
         return self
+
+    def _create(self, create: Callable[..., Any], **arguments: Any) -> Any:
+        self._group.append(variable := create(**arguments))
+        self._saved.append([variable.read_value()])
+        return variable
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
@@ -65,6 +81,9 @@ class Bench:
             replicas().run(lambda number: None if number else logs.update(self._step.on_replica(batch, 0, 1, probe)))
             return logs
 
+        if self._unbuilt:  # no trace has created its weights, and frozen they would all be the same
+            run(self._few_rows(), Probe())
+            self._unbuilt = False
         return self._measure(run, shake)
 
     def divided(self) -> Measured:
@@ -79,6 +98,10 @@ class Bench:
 
         return self._measure(run, 0)
 
+    def _few_rows(self) -> Any:
+        parts = rows.with_rows(self._batch) if self.rows else []
+        return rows.replaced(self._batch, parts, [rows.cut(part, 0, self.rows, self.rows) for part in parts])
+
     def _restore(self) -> None:
         for variable, values in zip(self._group, self._saved):
             for copy, value in zip(copies(variable), values):
@@ -89,16 +112,16 @@ class Bench:
             layer.dtype_policy = policy
 
     def _measure(self, run: Callable[[Any, Probe], Any], shake: float) -> Measured:
-        model, probe, parts = self._step.model, Probe(), rows.with_rows(self._batch) if self.rows else []
+        model, probe = self._step.model, Probe()
         self._restore()
         self._vary_weights(shake)
         for layer, _ in self.mixed * self.widened:
             layer.dtype_policy = "float32"
         model.reset_metrics()
-        metrics = set(map(id, own_rows.metric_variables(model)))
-        watched = [(each, copies(each)[0].read_value()) for each in self._group if id(each) not in metrics]
+        watched = [*model.weights, *self._others]
+        befores = state.snapshot(watched)
         with draws.frozen():
-            logs = run(rows.replaced(self._batch, parts, [rows.cut(p, 0, self.rows, self.rows) for p in parts]), probe)
+            logs = run(self._few_rows(), probe)
 
         values: dict[str, Any] = {}
         seen: Counter[str] = Counter()
@@ -109,8 +132,7 @@ class Bench:
 
         for figure in probe.figures.values():
             note(f"the loss or figure from {figure.owner.name} ({type(figure.owner).__name__})", figure.used)
-        for variable, before in watched:
-            after = copies(variable)[0].read_value()
+        for variable, before, after in zip(watched, befores, state.snapshot(watched)):
             if before.dtype != tf.string and tf.reduce_any(before != after):
                 note(f"the variable {_path(variable)}", tolerance.Change(before.numpy(), after.numpy()))
         for name, value in keras.tree.flatten_with_path(state.as_numpy({**model.get_metrics_result(), **logs})):
@@ -126,19 +148,20 @@ class Bench:
         """Weights that start at zero would hide every layer before them, so they never stay so."""
         for number, weight in enumerate(self._step.model.trainable_weights):
             value = start = copies(weight)[0].read_value()
-
-            def noise(kind: int, number: int = number, start: Any = start) -> Any:
-                with tf.device("CPU:0"):  # the same on every worker
-                    return tf.cast(tf.random.stateless_normal(start.shape, [number, kind]), start.dtype)
-
-            if not tf.math.count_nonzero(value):
-                value = 0.01 * noise(self.variant)
+            if not tf.reduce_any(value != tf.zeros((), value.dtype)):
+                value = 0.01 * _noise(start, number, self.variant)
             elif self.variant:
-                value *= 1 + 0.05 * noise(self.variant)
+                value *= 1 + 0.05 * _noise(start, number, self.variant)
             if shake:
-                value *= 1 + shake * noise(-1)
+                value *= 1 + shake * _noise(start, number, -1)
             if value is not start:
                 state.write([weight], [value])
+
+
+def _noise(like: Any, *seed: int) -> Any:
+    """With a variance of about one, and the same on every worker."""
+    with tf.device("CPU:0"):
+        return tf.cast(tf.random.stateless_uniform(like.shape, seed, -1.7, 1.7), like.dtype)
 
 
 def _path(variable: Any) -> str:

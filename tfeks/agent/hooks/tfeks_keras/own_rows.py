@@ -109,4 +109,6 @@ def pooled_logs(model: Any, logs: Any, *, going_on: bool) -> dict[str, Any]:
     if results.keys() == logs.keys():
         return dict(results)
     means = keras.tree.map_structure(lambda *values: np.mean(values, axis=0), *(report[1] for report in reports))
-    return means | {key: results[key if key in names else names[0]] for key, names in reports[0][0].items() if names}
+    return dict(means) | {
+        key: results[key if key in names else names[0]] for key, names in reports[0][0].items() if names
+    }

@@ -22,26 +22,23 @@ class Replay:
         self._generators = Generators()
         self._start = self._noted = self._generators.read()
         self._edges: dict[tuple[int, str], States] = {}  # each has what changed since the one before
-        self._replaying = False
 
     def follow(self, epochs: Epochs) -> None:
         if not epochs.steps_per_epoch:  # such a stream is read again from its start
             epochs.at_edge = self._at_edge
 
     def _at_edge(self, edge: str) -> None:
-        if self._replaying:
-            self._noted = self._noted | self._edges.get((self.epoch, edge), {})
+        is_repeated = (self.epoch, edge) in self._edges
+        self._noted = self._noted | self._edges.setdefault((self.epoch, edge), self._generators.changed(self._noted))
+        if is_repeated:
             self._generators.write(self._noted)
-        elif changed := self._generators.changed(self._noted):
-            self._edges[self.epoch, edge] = self._edges.get((self.epoch, edge), {}) | changed
-            self._noted = self._noted | changed
 
     def state(self) -> dict[str, Any]:
         counts = {"done": self.epoch, "validations": self.validations}
         return {**counts, "generators": self._generators.changed(self._start), "edges": dict(self._edges)}
 
     def skip_epochs(self, epochs: Epochs, saved: dict[str, Any]) -> None:
-        self._edges, self._replaying = saved.get("edges", {}), True
+        self._edges = saved.get("edges", {})
         self._noted = self._generators.read() if epochs.steps_per_epoch else self._noted
         while self.epoch < saved["done"]:
             epochs.skip_epoch()
@@ -56,7 +53,6 @@ class Replay:
 
     def end(self, saved: dict[str, Any], *, reading: bool) -> None:
         """While the pipeline is `reading`, the generators that it has moved are its own, and are where they belong."""
-        self._replaying = False
         moved = self._generators.changed(self._noted) if reading else {}
         if "generators" in saved:
             states = self._start | saved["generators"]

@@ -34,6 +34,7 @@ class Usage:
     """What a step turns out to use, beside the model."""
 
     optimizers: list[Any] = field(default_factory=list)
+    generators: list[Any] = field(default_factory=list)  # that draw for the whole batch, on every replica alike
     graph: Any = None  # in which gradients are applied
 
 
@@ -95,24 +96,25 @@ class Replica:
         flat = tf.concat(
             [tf.cast(tf.reshape(value, [-1]), tf.float32 if narrow else tf.float64) for value in values], 0
         )
-        pieces = tf.split(self._total(flat), sizes)
+        pieces = tf.split(self.total(flat), sizes)
         return [
             tf.ensure_shape(tf.cast(tf.reshape(piece, shape), value.dtype), value.shape)
             for piece, shape, value in zip(pieces, shapes, values)
         ]
 
-    def _total(self, flat: Any) -> Any:
-        """Its gradient is one such sum too, to any order."""
+    def total(self, flat: Any) -> Any:
+        """Of a vector. Its gradient is one such sum too, to any order."""
+        return tf.custom_gradient(lambda value: (self.add(value), self.backward))(flat)
 
-        def gradient(upstream: Any) -> Any:
-            if not self.own_rows:
-                return self._total(upstream)
-            share = tf.cast(self.share, upstream.dtype)
-            return tf.math.divide_no_nan(self._total(upstream * share), share)
+    def backward(self, upstream: Any) -> Any:
+        """The gradient of a sum over the replicas."""
+        if not self.own_rows:
+            return self.total(upstream)
+        share = tf.cast(self.share, upstream.dtype)
+        return tf.math.divide_no_nan(self.total(upstream * share), share)
 
-        return tf.custom_gradient(lambda value: (tf.ensure_shape(self._add(value), value.shape), gradient))(flat)
-
-    def _add(self, flat: Any) -> Any:
+    def add(self, flat: Any) -> Any:
+        """The same, with no gradient."""
         group, eager = replicas(), tf.executing_eagerly()
         self._sums += 1
         if group.strategy:

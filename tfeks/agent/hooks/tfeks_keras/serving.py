@@ -25,13 +25,12 @@ def portable(model: Any) -> Iterator[None]:
 
 def export(model: Any, spec: Any, folder: Path) -> None:
     """`spec` is that of the batches, for a subclass, which does not declare its inputs."""
-    inputs = getattr(model, "_inputs_struct", None)
-    if inputs is None:
-        inputs = model.inputs[0] if getattr(model, "inputs", None) else spec[0] if isinstance(spec, tuple) else spec
+    functional = getattr(model, "_functional", None) or model  # a Sequential holds one
+    inputs = getattr(functional, "_inputs_struct", spec[0] if isinstance(spec, tuple) else spec)
     signature = [keras.tree.pack_sequence_as(inputs, [_spec(*each) for each in keras.tree.flatten_with_path(inputs)])]
 
-    def named(batch: Any) -> dict[str, Any]:
-        outputs = keras.tree.flatten_with_path(model(batch))
+    def named(*args: Any) -> dict[str, Any]:
+        outputs = keras.tree.flatten_with_path(model(*args))
         names = ["_".join(map(str, path)) if path and isinstance(path[0], str) else "" for path, _ in outputs]
         if not any(names) and len(given := _output_names(model)) == len(outputs):
             names = given

@@ -29,11 +29,14 @@ def variables(model: Any, used: Sequence[Any]) -> list[Any]:
     return list({id(variable): variable for variable in found if id(variable) not in metrics}.values())
 
 
-def unknown(touched: Sequence[Any], known: list[Any]) -> list[Any]:
-    """Those of a graph's variables that Keras does not list, such as a counter of the script's, the oldest first."""
-    ours = {id(copies(each)[0]) for each in (*known, *replicas().shares, replicas().findings)}
-    firsts = {id(first): first for first in (copies(each)[0] for each in touched) if id(first) not in ours}
-    return sorted(firsts.values(), key=lambda variable: variable.handle._id)
+def unknown(graph: Any, known: list[Any]) -> list[Any]:
+    """The variables of a traced step that Keras does not list, such as a counter of the script's, in order of use."""
+    if graph is None:
+        return []
+    found = {id(first.handle): first for first in (copies(each)[0] for each in graph.variables)}
+    for each in (*known, *replicas().shares, replicas().findings):
+        found.pop(id(copies(each)[0].handle), None)
+    return [found[id(handle)] for handle in graph.external_captures if id(handle) in found]
 
 
 def snapshot(group: list[Any]) -> list[Any]:

@@ -24,9 +24,10 @@ class Step:
         self.model, self.kind, self._plain = model, kind, plain
         self.own_rows = replicas().count > 1 and (not task.EXACT or own_rows.is_exact(model, kind))
         self.usage = Usage()
-        self.checked = False
+        self.checked_rows = 0
         self.batches = 0
         self.logs: Any = {}  # of the latest batch
+        self._after_callbacks = True
         self._functions: list[tuple[Any, Callable[..., Any]]] = []
         draws.prepare(kind)
 
@@ -54,6 +55,7 @@ class Step:
 
     def shared_logs(self, logs: Any, *, going_on: bool) -> dict[str, Any]:
         """The whole batches' figures, and the very same on every worker, so that callbacks decide alike."""
+        self._after_callbacks = True
         if self.own_rows:
             logs = own_rows.pooled_logs(self.model, logs, going_on=going_on)
         logs = state.as_numpy(dict(logs))
@@ -67,10 +69,12 @@ class Step:
                 "dimension. Every input, target and weight needs one row for each example."
             )
         run = functools.partial(self._function(spec), *batch.tensors)
-        if task.EXACT and not self.checked and (batch.rows > 1 or not batch.is_even):  # one row is not divided
-            self.checked = True
-            graph = getattr(run.func, "graph", None)
-            check.check(self, feed.pack(spec, batch.tensors), batch.rows, graph.variables if graph else [], run)
+        if self._after_callbacks and self.usage.generators:  # one worker alone may have drawn, say to sample images
+            state.copy_from_lead("a step", [each.state for each in self.usage.generators])
+        self._after_callbacks = False
+        if task.EXACT and self.checked_rows < min(batch.rows, 2):  # a batch of one row shows little
+            self.checked_rows = batch.rows
+            check.check(self, feed.pack(spec, batch.tensors), batch.rows, getattr(run.func, "graph", None), run)
         return self.divided(run, batch.rows)
 
     def divided(self, run: Callable[[], Any], rows: int) -> Any:
@@ -107,6 +111,9 @@ class Step:
             task.fail("run_eagerly=True cannot use several GPUs in one worker. Remove it, or give each worker one GPU.")
         if replicas().strategy or self.model.run_eagerly:
             _build_symbolically(self.model, spec)
+        elif self.kind == "train" and not _has_own_step(self.model):
+            with suppress(Exception):  # it only saves time: a step that creates variables is traced twice
+                _build_symbolically(self.model, spec)
         function = functools.partial(self._step, spec, replicas().count)
         if not self.model.run_eagerly:
             try:
@@ -128,8 +135,12 @@ class Step:
         return replicas().run(lambda number: self.on_replica(feed.pack(spec, list(tensors)), number, count))
 
 
+def _has_own_step(model: Any) -> bool:
+    return getattr(model.train_step, "__func__", None) is not keras.Model.train_step
+
+
 def _build_symbolically(model: Any, spec: Any) -> None:
     """Creates the variables without a step. A model with its own `train_step` may have no `call` to do it with."""
     known = tf.nest.map_structure(lambda part: part if hasattr(part, "dtype") else None, spec)
-    with suppress(*([Exception] if type(model).train_step is not keras.Model.train_step else [])):
+    with suppress(*([Exception] if _has_own_step(model) else [])):
         model._symbolic_build(data_batch=known)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from .cluster import control
 from .patches import wrap
 
 _tables: list[tuple[str, Any]] = []  # not looked at yet, each with its layer's name
+_digests: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _made: dict[int, str] = {}
 adapted = False  # some vocabulary has come from data
 
@@ -34,8 +36,10 @@ def _note(from_data: bool, fill: Callable[..., Any], layer: Any, /, *arguments: 
 
 
 def _digest(table: Any) -> int:
-    keys, values = (each.numpy().tolist() for each in table.export())
-    return zlib.crc32(repr(sorted(zip(keys, values))).encode())
+    if table not in _digests:
+        keys, values = (each.numpy().tolist() for each in table.export()) if table.size() else ([], [])
+        _digests[table] = zlib.crc32(repr(sorted(zip(keys, values))).encode())
+    return _digests[table]
 
 
 def made() -> dict[int, str]:
@@ -49,7 +53,7 @@ def made() -> dict[int, str]:
 def held(model: Any) -> list[tuple[str, int]]:
     found = []
     for layer in model._flatten_layers():
-        if isinstance(layer, (keras.layers.StringLookup, keras.layers.IntegerLookup)) and layer.vocabulary_size():
+        if isinstance(layer, (keras.layers.StringLookup, keras.layers.IntegerLookup)):
             found.append((layer.name, _digest(layer.lookup_table)))
         elif isinstance(layer, keras.layers.Discretization):
             found.append((layer.name, zlib.crc32(np.asarray(layer.bin_boundaries, np.float32).tobytes())))
