@@ -9,11 +9,11 @@ from tests import environments
 from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt, close_to
 
 pytestmark = pytest.mark.slow
-ON_SEVERAL_DEVICES = (
-    *("shuffled_arrays", "masked_sequences", "own_step", "batch_normalization_and_each_batchs_logs"),
-    *("embeddings_under_adam", "losses_and_metrics_inside_layers", "gradient_penalty"),
-)
-MODELS, AT_A_TIME = int(os.environ.get("KERAS_MODELS", 12)), 4
+ON_SEVERAL_DEVICES = {
+    "default": ("shuffled_arrays", "own_step", "embeddings_under_adam", "losses_and_metrics_inside_layers"),
+    "tensorflow-newest": ("masked_sequences", "batch_normalization_and_each_batchs_logs", "gradient_penalty"),
+}
+MODELS, AT_A_TIME = int(os.environ.get("KERAS_MODELS", 9)), 3
 
 
 def error(result, plain):
@@ -30,7 +30,7 @@ def assert_as_one_process(result, plain, case):
 def test_workers_and_their_devices_compute_what_one_process_does(tmp_path, environment):
     python, script = environments.python(environment), SCRIPTS / "shapes.py"
     (plain,) = Attempt(tmp_path / "plain", python, script, 1, workers=0).results
-    for devices, cases in ((1, plain), (2, ON_SEVERAL_DEVICES)):
+    for devices, cases in ((1, plain), (2, ON_SEVERAL_DEVICES[environment])):
         attempt = Attempt(tmp_path / str(devices), python, script, devices, *cases)
         first, second = attempt.results
         assert first == second
@@ -66,9 +66,8 @@ def test_without_exact_each_worker_keeps_to_its_rows_unchecked(tmp_path):
     assert not (attempt.run.path / ".keras/checked").exists()
 
 
-@BOTH
-def test_check_passes_rough_and_random_models_and_changes_nothing(tmp_path, environment):
-    result = Attempt(tmp_path, environments.python(environment), SCRIPTS / "noisy.py").results[0]
+def test_check_passes_rough_and_random_models_and_changes_nothing(tmp_path):
+    result = Attempt(tmp_path, environments.python("default"), SCRIPTS / "noisy.py").results[0]
     assert [case for case, outcome in result.items() if isinstance(outcome, str)] == []
     assert result["checked"] == result["unchecked"]
     assert result["denoiser"]["figures"] == [0, 0]

@@ -41,6 +41,7 @@ def test_work_that_would_not_make_one_model_is_refused(tmp_path, environment):
         "stateful": "The layer rnn is stateful",
         "vocabulary": "The layer words has another vocabulary on worker 1",
         "vocabulary outside": "The layer words has another vocabulary on worker 1",
+        "bins": "The layer bins has another vocabulary on worker 1",
         "fixed rows": "fails when the batch is divided",
         "uneven": "its parts differ in their first dimension",
         "script error": "the script's own",

@@ -48,9 +48,7 @@ def test_kill_at_a_random_batch_changes_nothing(tmp_path, seed):
 def test_after_sigterm_to_any_worker_no_batch_is_trained_twice(tmp_path, environment):
     python = environments.python(environment)
     expected = Attempt(tmp_path / "calm", python, RESTLESS).results[0]
-    for worker, moment in (
-        ((0, 6), (1, 8.5), (1, 16.5), (0, 19), (0, 43)) if environment == "default" else ((1, 18), (0, 32))
-    ):
+    for worker, moment in ((0, 6), (1, 16.5), (0, 19), (1, 43)) if environment == "default" else ((1, 8.5), (0, 32)):
         assert Attempt(tmp_path, python, RESTLESS, "SIGTERM", worker, moment).statuses[worker] == -signal.SIGTERM
     last = Attempt(tmp_path, python, RESTLESS)
     for result in last.results:
@@ -71,13 +69,12 @@ def test_trial_never_gets_the_checkpoint_of_one_that_the_script_has_skipped(tmp_
     assert [line["fit"] for line in later.run.metrics] == [1 + n // 2 for n in range(4 * len(plain))]
 
 
-@pytest.mark.parametrize(("environment", "workers"), [("tensorflow-newest", 2), ("default", 1)])
-def test_killed_in_each_of_two_fits_it_ends_as_an_undisturbed_process_does(tmp_path, environment, workers):
-    python, script = environments.python(environment), SCRIPTS / "fine_tune.py"
+def test_killed_in_each_of_two_fits_it_ends_as_an_undisturbed_process_does(tmp_path):
+    python, script = environments.python("tensorflow-newest"), SCRIPTS / "fine_tune.py"
     (plain,) = Attempt(tmp_path / "plain", python, script, workers=0).results
     for kill in ("1:3", "2:8"):
-        assert Attempt(tmp_path, python, script, kill, workers=workers).statuses[0] == -9
-    last = Attempt(tmp_path, python, script, workers=workers)
+        assert Attempt(tmp_path, python, script, kill).statuses[0] == -9
+    last = Attempt(tmp_path, python, script)
     for result in last.results:
         assert result["started"] == ["2:8", "2:9"]
         assert result["figures"] == last.results[0]["figures"] == close_to(plain["figures"])

@@ -1,43 +1,48 @@
 """A run that starts from a copy of another's checkpoints, as the launcher makes it for `resumeFrom`."""
 
 import shutil
+from functools import partial
 
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import SCRIPTS, Attempt
+from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt
 
 pytestmark = pytest.mark.slow
 
 
-def run(root, *arguments, after=None, name="later", workers=1):
+def run(root, *arguments, after=None, name="later", workers=1, environment="default"):
     if after:
         shutil.copytree(after.run.path / "checkpoints", root / name / "checkpoints")
-    python = environments.python("default")
+    python = environments.python(environment)
     return Attempt(root, python, SCRIPTS / "continued.py", *arguments, workers=workers, run=name)
 
 
-def test_it_trains_the_epochs_that_it_adds_with_what_it_changes(tmp_path):
-    earlier = run(tmp_path, name="earlier")
-    trained = {"weights": earlier.results[0]["weights"], "iterations": 4}
-    for name, arguments, rate, first in (
-        ("longer", [], 0.025, trained),
-        ("faster", ["rate=0.4"], 0.4, trained),
-        ("other", ["optimizer=Adagrad"], 0.025, trained | {"iterations": 0}),
-    ):
-        result = run(
-            tmp_path, "epochs=3", *arguments, after=earlier, name=name, workers=1 + (name == "faster")
-        ).results[0]
-        assert (result["rates"], result["first"]) == ([[2, rate], [0, rate / 2]], first), name
-
+@BOTH
+def test_it_uses_a_new_rate_and_refuses_other_words_or_no_training(tmp_path, environment):
+    earlier = run(tmp_path, name="earlier", environment=environment)
+    later = partial(run, tmp_path, after=earlier, environment=environment)
+    for result in later("epochs=3", "rate=0.4", workers=2).results:
+        assert result["rates"] == [[2, 0.4], [0, 0.2]]
+        assert result["first"] == {"weights": earlier.results[0]["weights"], "iterations": 4}
     for name, arguments, words in (
-        ("same", ["rate=0.4"], "every fit had already finished in that run, so this one has trained nothing"),
-        ("shorter", ["epochs=1"], "earlier has trained fit 1 for 2 epochs, and this script asks for 1"),
+        ("same", [], "every fit had already finished in that run, so this one has trained nothing"),
         ("words", ["epochs=3", "text=a,b,c,d"], "had another vocabulary in earlier"),
     ):
-        refused = run(tmp_path, *arguments, after=earlier, name=name)
+        refused = later(*arguments, name=name)
         assert (refused.statuses, words in refused.fatal) == ([1], True), name
         assert not (refused.run.path / "model").exists()
+
+
+def test_it_goes_on_with_what_the_script_has_not_changed(tmp_path):
+    earlier = run(tmp_path, name="earlier")
+    for optimizer, iterations in (("Adam", 4), ("Adagrad", 0)):
+        (result,) = run(tmp_path, "epochs=3", f"optimizer={optimizer}", after=earlier, name=optimizer).results
+        assert result["rates"] == [[2, 0.025], [0, 0.0125]]
+        assert result["first"] == {"weights": earlier.results[0]["weights"], "iterations": iterations}
+    assert (
+        "has trained fit 1 for 2 epochs, and this script asks for 1" in run(tmp_path, "epochs=1", after=earlier).fatal
+    )
 
 
 def test_it_may_complete_a_run_that_failed_after_its_training_but_only_once(tmp_path):

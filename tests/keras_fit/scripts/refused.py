@@ -90,6 +90,14 @@ def vocabulary(*, in_model):
         sys.modules["tfeks_keras.vocabularies"]._made.clear()
 
 
+def bins():
+    layers.Discretization(num_bins=3, name="bins").adapt(x + INDEX)
+    try:
+        fit()
+    finally:
+        sys.modules["tfeks_keras.vocabularies"]._made.clear()
+
+
 def unreached(owner, name, case):
     """As if a new Keras did not call the function that tfeks has wrapped."""
     with mock.patch.object(owner, name, getattr(owner, name).__wrapped__):
@@ -123,6 +131,7 @@ CASES = {
     "stateful": lambda: fit(layers.Reshape((2, 1)), layers.SimpleRNN(2, stateful=True, name="rnn"), batch_size=8),
     "vocabulary": lambda: vocabulary(in_model=True),
     "vocabulary outside": lambda: vocabulary(in_model=False),
+    "bins": bins,
     "rows mix": lambda: fit(Centre(name="centre"), last=layers.Dense(2, kernel_initializer="zeros")),
     "rows mix in 16 bits": lambda: fit(Centre(name="centre", dtype="mixed_bfloat16")),
     "added loss": lambda: fit(Extreme(name="extreme")),

@@ -57,9 +57,10 @@ class Average(callbacks.Callback):
 
     def on_train_begin(self, logs=None):
         self.deadline, self.copy, self.draws = time.time() + 1000, None, []
+        self.odd, self.sums = 0, np.zeros(2)
 
     def on_epoch_begin(self, epoch, logs=None):
-        self.began = time.time()
+        self.began, self.odd = time.time(), 1 - self.odd
 
     def on_train_batch_end(self, batch, logs=None):
         assert min(self.began, self.deadline - 1000) > BEGAN
@@ -69,7 +70,8 @@ class Average(callbacks.Callback):
         self.copy.set_weights(
             [(a + b) / 2 for a, b in zip(self.copy.get_weights(), self.model.get_weights(), strict=True)]
         )
-        self.draws.append(random.random())
+        self.sums[self.odd] += random.random()
+        self.draws.append(self.sums.tolist())
 
 
 class Batches(keras.utils.PyDataset):

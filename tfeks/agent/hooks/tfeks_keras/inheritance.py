@@ -63,7 +63,7 @@ def _require_vocabularies(other: str, theirs: dict[int, str] | None) -> None:
     for name in [name for digest, name in (theirs or {}).items() if digest not in vocabularies.made()][:1]:
         task.fail(
             f"resumeFrom: the layer {name} had another vocabulary in {other}, so its weights would stand for other "
-            "words. Give it that vocabulary with set_vocabulary, or start afresh without resumeFrom."
+            "words. Give it that vocabulary in the place of `adapt`, or start afresh without resumeFrom."
         )
 
 

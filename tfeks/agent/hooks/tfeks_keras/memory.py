@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import time
+import zlib
 from collections import Counter
 from typing import Any
 
@@ -18,6 +19,7 @@ _NOT_MEMORY = {"params", "min_delta", "_model"}
 _WRITERS = (keras.callbacks.CSVLogger, keras.callbacks.TensorBoard, keras.callbacks.ProgbarLogger)
 _CLOCKS = (time.time, time.monotonic, time.perf_counter)
 _STARTED = [clock() for clock in _CLOCKS]
+_SAMPLE = 1 << 16
 Memories = dict[str, dict[str, Any]]  # by callback and attribute
 
 
@@ -30,7 +32,7 @@ class Memory:
             kind = type(callback).__name__
             counts[kind] += 1
             self._callbacks[f"{kind}-{counts[kind]}"] = callback
-        self._given = self._begun = self._attributes()
+        self._given = self._begun = self._signatures()
 
     def _attributes(self) -> Memories:
         return {
@@ -38,19 +40,26 @@ class Memory:
             for key, callback in self._callbacks.items()
         }
 
+    def _signatures(self) -> Memories:
+        return {
+            key: {name: _signature(value) for name, value in attributes.items() if _is_data(value)}
+            for key, attributes in self._attributes().items()
+        }
+
     def note_begin(self) -> None:
         """What `on_train_begin` has set, such as a deadline, it will set again when the fit resumes."""
-        self._begun = self._attributes()
+        self._begun = self._signatures()
 
     def data(self, *, finished: bool) -> Memories:
-        def learnt(name: str, value: Any, given: dict[str, Any]) -> bool:
-            untouched = name in given and given[name] is value and not isinstance(value, (list, dict, np.ndarray))
-            return not untouched and _is_data(value)
-
+        """Only what has changed. The rest is the script's to set, and may be as large as its validation data."""
         given = self._given if finished else self._begun
         return {
-            key: {name: _copy(value) for name, value in attributes.items() if learnt(name, value, given[key])}
-            for key, attributes in self._attributes().items()
+            key: {
+                name: _copy(getattr(self._callbacks[key], name))
+                for name, signature in signatures.items()
+                if name not in given[key] or signature != given[key][name]
+            }
+            for key, signatures in self._signatures().items()
         }
 
     def weights(self) -> Memories:
@@ -67,7 +76,9 @@ class Memory:
 
     def write(self, data: Memories, weights: Memories) -> None:
         for key, callback in self._callbacks.items():
-            for name, value in data.get(key, {}).items():
+            # A number that is not in the checkpoint was as at the beginning, whatever on_epoch_begin has made of it.
+            numbers = {name: each for name, each in self._begun[key].items() if isinstance(each, (int, float))}
+            for name, value in (numbers | data.get(key, {})).items():
                 present = getattr(callback, name, None)
                 if isinstance(present, list) and isinstance(value, list):  # the script may hold it too
                     present[:] = _copy(value)
@@ -116,6 +127,18 @@ def _is_our_clock(value: Any) -> bool:
     return is_measured and any(started <= value <= clock() for started, clock in zip(_STARTED, _CLOCKS))
 
 
+def _signature(value: Any) -> Any:
+    """Changes with the value. Of a large array it reads a sample."""
+    if isinstance(value, dict):
+        return _signature(list(value.items()))
+    if isinstance(value, (list, tuple)):
+        return list(map(_signature, value))
+    if isinstance(value, np.ndarray) or keras.ops.is_tensor(value):
+        flat = np.ravel(value)
+        return np.shape(value), zlib.crc32(flat[:: flat.size // _SAMPLE + 1].tobytes())
+    return value
+
+
 def _copy(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copy(each) for key, each in value.items()}
@@ -128,5 +151,5 @@ def _is_data(value: Any) -> bool:
     if type(value) is dict:
         return _is_data(list(value.items()))
     if keras.ops.is_tensor(value):
-        return not hasattr(value, "assign")
+        return isinstance(value, tf.__internal__.EagerTensor)
     return value is None or isinstance(value, (int, float, str, np.generic, np.ndarray))

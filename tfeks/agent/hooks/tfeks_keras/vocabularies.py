@@ -26,6 +26,8 @@ def install() -> None:
     for kind in (keras.layers.StringLookup, keras.layers.IntegerLookup):
         wrap(kind, "set_vocabulary", functools.partial(_note, False))
         wrap(kind, "finalize_state", functools.partial(_note, True))
+    for name in ("__init__", "finalize_state"):
+        wrap(keras.layers.Discretization, name, functools.partial(_note_bins, name != "__init__"))
 
 
 def _note(from_data: bool, fill: Callable[..., Any], layer: Any, /, *arguments: Any, **options: Any) -> None:
@@ -33,6 +35,18 @@ def _note(from_data: bool, fill: Callable[..., Any], layer: Any, /, *arguments: 
     fill(layer, *arguments, **options)
     adapted |= from_data
     _tables.append((layer.name, layer.lookup_table))
+
+
+def _note_bins(from_data: bool, fill: Callable[..., Any], layer: Any, /, *arguments: Any, **options: Any) -> None:
+    global adapted
+    fill(layer, *arguments, **options)
+    adapted |= from_data
+    if layer.bin_boundaries is not None:
+        _made[_bins(layer)] = layer.name
+
+
+def _bins(layer: Any) -> int:
+    return zlib.crc32(np.asarray(layer.bin_boundaries, np.float32).tobytes())
 
 
 def _digest(table: Any) -> int:
@@ -56,7 +70,7 @@ def held(model: Any) -> list[tuple[str, int]]:
         if isinstance(layer, (keras.layers.StringLookup, keras.layers.IntegerLookup)):
             found.append((layer.name, _digest(layer.lookup_table)))
         elif isinstance(layer, keras.layers.Discretization):
-            found.append((layer.name, zlib.crc32(np.asarray(layer.bin_boundaries, np.float32).tobytes())))
+            found.append((layer.name, _bins(layer)))
     return found
 
 
