@@ -70,6 +70,7 @@ def test_check_passes_rough_and_random_models_and_changes_nothing(tmp_path):
     result = Attempt(tmp_path, environments.python("default"), SCRIPTS / "noisy.py").results[0]
     assert [case for case, outcome in result.items() if isinstance(outcome, str)] == []
     assert result["checked"] == result["unchecked"]
+    assert result["loss scale"] == 2**15
     assert result["denoiser"]["figures"] == [0, 0]
 
 

@@ -21,6 +21,7 @@ def test_work_that_would_not_make_one_model_is_refused(tmp_path, environment):
         "rows mix": "the layer centre (Centre) gives",
         "rows mix in 16 bits": "the layer centre (Centre) gives",
         "added loss": "the loss or figure from extreme (Extreme)",
+        "mean of added rows": "the loss in MeanOfLosses.train_step",
         "moving average": "the variable sequential/average/level",
         "evaluate": "the layer scale (OnlyInValidation) gives",
         "graph only": "train_step cannot be checked",

@@ -23,6 +23,15 @@ def deep(policy):
     return trained(model, IMAGES, LABELS, 16, epochs=1)
 
 
+def loss_scale():
+    """These gradients fit 16 bits only in their true size."""
+    dense = layers.Dense(1, kernel_initializer="zeros", dtype="mixed_float16")
+    model = keras.Sequential([keras.Input((1,)), dense])
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.0)), "mae")
+    model.fit(np.array([[3.0], [0.0]]), np.ones(2), verbose=0)
+    return float(model.optimizer.dynamic_scale.numpy())
+
+
 class Denoiser(keras.Sequential):
     """Its loss is right only if every replica has drawn the same noise for the whole batch."""
 
@@ -60,6 +69,7 @@ run_all(
     {
         "float16": lambda: deep("mixed_float16"),
         "bfloat16": lambda: deep("bfloat16"),
+        "loss scale": loss_scale,
         "denoiser": denoiser,
         "checked": lambda: random_layers(checked=True),
         "unchecked": lambda: random_layers(checked=False),

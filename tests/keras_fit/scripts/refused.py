@@ -60,6 +60,17 @@ class Extreme(layers.Layer):
         return x
 
 
+class EachRow(layers.Layer):
+    def call(self, x):
+        self.add_loss(x[:, 0] ** 2)
+        return x
+
+
+class MeanOfLosses(keras.Sequential):
+    def compute_loss(self, *_, **__):
+        return ops.mean(self.losses[0])
+
+
 class Average(layers.Layer):
     """It moves so slowly that the replicas' values stay within a thousandth."""
 
@@ -135,6 +146,7 @@ CASES = {
     "rows mix": lambda: fit(Centre(name="centre"), last=layers.Dense(2, kernel_initializer="zeros")),
     "rows mix in 16 bits": lambda: fit(Centre(name="centre", dtype="mixed_bfloat16")),
     "added loss": lambda: fit(Extreme(name="extreme")),
+    "mean of added rows": lambda: fit(EachRow(), kind=MeanOfLosses),
     "moving average": lambda: fit(Average(name="average")),
     "evaluate": lambda: fit(OnlyInValidation(name="scale")).evaluate(x, x),
     "fixed rows": lambda: fit(layers.Lambda(lambda x: ops.reshape(x, (8, 2)), output_shape=(2,))),

@@ -257,6 +257,16 @@ def eager_step_with_a_python_counter():
     return trained(model, X[:40], batch_size=15)
 
 
+class Traced(keras.metrics.Sum):
+    @tf.function
+    def update_state(self, targets, outputs, sample_weight=None):
+        self.total.assign(self.total + tf.reduce_sum(outputs))
+
+
+def metric_with_its_own_tf_function():
+    return trained(regressor(metrics=[Traced()]), X, X[:, :1], 15)
+
+
 def adapted_statistics_that_differ():
     normalize = layers.Normalization()
     normalize.adapt(np.tile(X[:, :1], 5) + INDEX)
@@ -282,6 +292,7 @@ CASES = (
     own_step_that_contrasts_and_clips,
     gradient_penalty,
     eager_step_with_a_python_counter,
+    metric_with_its_own_tf_function,
     adapted_statistics_that_differ,
 )
 run_all({case.__name__: case for case in CASES if case.__name__ in sys.argv[2:] or not sys.argv[2:]})

@@ -23,6 +23,7 @@ _COST = 0.005  # the fraction of the time that checkpoints may take; short epoch
 _LONGEST_GAP = 300  # seconds after which one is written, whatever it costs
 _SHORTEST_GAP = 60  # seconds, for one in the middle of an epoch
 Head = dict[str, Any]
+_numbers: list[int] = []  # of this process's fits
 
 
 @functools.cache
@@ -61,8 +62,7 @@ def _choose(call: int, fit: identity.Identity) -> tuple[int, Head | None, set[st
     for number in in_place[:1]:
         parts = " and ".join(part for part in fit if part not in same[number])
         task.note(f"this fit starts from the beginning: checkpoint {number} is of one that differs in its {parts}")
-    taken = [int(path.parent.name.partition("-")[2]) for path in task.CHECKPOINTS.glob(f"fit-*/{_FILE}")]
-    return max((n for n in taken if n not in heads or not _goes_by_place(heads[n])), default=0) + 1, None, set()
+    return max([0, *_numbers, *(n for n, head in heads.items() if not _goes_by_place(head))]) + 1, None, set()
 
 
 def _for_this_worker(path: str, state: dict[str, Any]) -> str:
@@ -80,6 +80,7 @@ class Checkpoint:
         self._head["vocabularies"] = vocabularies.made()
         chosen = control.from_lead("the start of fit", task.IS_LEAD and _choose(call, fit))
         self.number: int = chosen[0]
+        _numbers.append(self.number)
         self.found: Head | None = chosen[1]
         self.same: set[str] = chosen[2]
         self.is_inherited = bool(self.found and _is_inherited(self.found))

@@ -21,6 +21,7 @@ def install() -> None:
     for name in ("Optimizer", "LossScaleOptimizer", "MultiOptimizer"):
         if kind := getattr(keras.optimizers, name, None):
             wrap(kind, "apply", _apply)
+    wrap(keras.optimizers.LossScaleOptimizer, "scale_loss", _scale_loss)
     keras.optimizers.Optimizer._all_reduce_sum_gradients = lambda _, pairs: pairs  # Keras's own, over a worker's GPUs
 
 
@@ -32,6 +33,14 @@ def _gradient(gradient: Callable[..., Any], /, *arguments: Any, **options: Any) 
     with replica.inside(divided=True):  # for layers that compute their forward pass again
         found = gradient(*arguments, **options)
     return tf.nest.pack_sequence_as(found, _combined(replica, tf.nest.flatten(found)))
+
+
+def _scale_loss(scale: Callable[..., Any], optimizer: Any, loss: Any) -> Any:
+    """Until they are averaged, gradients are as many times too large as there are replicas, and 16 bits overflow."""
+    if (replica := current()) is None or replica.count == 1:
+        return scale(optimizer, loss)
+    replica.shrunk.add(id(optimizer))
+    return scale(optimizer, loss) / replica.count
 
 
 def _apply(apply: Callable[..., Any], optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
@@ -46,6 +55,8 @@ def _apply(apply: Callable[..., Any], optimizer: Any, grads: Any, trainable_vari
     if replica is None or replica.applying:
         return apply(optimizer, grads, trainable_variables)
     grads = _combined(replica, list(grads)) if replica.own_rows else grads
+    if id(optimizer) in replica.shrunk:
+        grads = [None if each is None else tf.math.scalar_mul(replica.count, each) for each in grads]
     if replica.probe:
         variables = trainable_variables or getattr(optimizer, "inner_optimizer", optimizer)._trainable_variables
         replica.probe.gradients += zip(variables, grads)
@@ -84,7 +95,7 @@ def _combined(replica: Replica, gradients: list[Any]) -> list[Any]:
     totals = iter(replica.totals(message))
     wholes = {i: tf.cast(next(totals), each.dtype) for i, each in dense.items()}
     for (i, slices), sizes, key in zip(sparse.items(), counts, keys):
-        wholes[i] = _joined(slices, next(totals), next(totals), sizes, findings.read(key))
+        wholes[i] = _joined(slices, next(totals), next(totals), sizes, key)
     return [wholes.get(i) for i in range(len(gradients))]
 
 
@@ -93,14 +104,16 @@ def _weighted(gradient: Any, weight: Any) -> Any:
     return wide * tf.cast(weight, wide.dtype)
 
 
-def _joined(own: Any, digits: Any, values: Any, sizes: Any, same_lookup: Any) -> Any:
+def _joined(own: Any, digits: Any, values: Any, sizes: Any, key: Any) -> Any:
     """The slices that one process would have. Optimizers square each slice by itself, so which are added matters.
 
     A lookup for each row gives the replicas' slices one after another. One that all rows share, as of positions in
-    a text, gives their sum.
+    a text, gives their sum. The check knows which it is. Without it, equal indices have to do as the sign.
     """
     high, low = tf.unstack(tf.cast(digits, own.indices.dtype), 2)
-    places = tf.where(same_lookup, tf.ragged.range(sizes).flat_values, tf.range(tf.reduce_sum(sizes)))
+    indices, within = high * _DIGIT + low, tf.ragged.range(sizes).flat_values
+    same_lookup = findings.read(key) if task.EXACT else tf.reduce_all(indices == tf.gather(indices, within))
+    places = tf.where(same_lookup, within, tf.range(tf.reduce_sum(sizes)))
     size = tf.where(same_lookup, tf.reduce_max(sizes), tf.reduce_sum(sizes))
     values = tf.cast(tf.math.unsorted_segment_sum(values, places, size), own.dtype)
-    return tf.IndexedSlices(values, tf.math.unsorted_segment_max(high * _DIGIT + low, places, size), own.dense_shape)
+    return tf.IndexedSlices(values, tf.math.unsorted_segment_max(indices, places, size), own.dense_shape)

@@ -70,6 +70,8 @@ def _require_vocabularies(other: str, theirs: dict[int, str] | None) -> None:
 def adapt_values(saved: dict[str, Any], model: Any, used: list[Any]) -> None:
     """Makes `saved["variables"]` fit this script's optimizers, if the model itself fits."""
     group, ours = state.variables(model, used), roles(model, used)
+    if "roles" not in saved and not state.fits(group, saved["variables"]):
+        return
     theirs = list(zip(saved.get("roles", ours), saved["variables"]))
     adapted = {id(weight) for layer in vocabularies.statistics(model) for weight in layer.weights}
     values = state.read(group)

@@ -65,11 +65,12 @@ def _is_worth_dividing(layer: Any) -> bool:
 
 
 def _add_loss(add_loss: Callable[..., Any], layer: Any, loss: Any) -> None:
-    """Activity regularizers come this way too. Keras adds up a loss that is not one number."""
+    """Activity regularizers come this way too. Keras adds up a loss that is not one number, so a replica may."""
     replica = current()
     for each in keras.tree.flatten(loss):
         if task.EXACT and replica and replica.divided and tf.is_tensor(each):
-            each = rows.whole_figure(replica, layer, len(layer._losses), tf.reduce_sum(each))
+            whole = rows.whole_figure(replica, layer, len(layer._losses), tf.reduce_sum(each))
+            each = whole if replica.count > 1 else each
         add_loss(layer, each)
 
 

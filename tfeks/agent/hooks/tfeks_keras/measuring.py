@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import logging
 from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import keras
@@ -29,6 +29,17 @@ class Measured(NamedTuple):
     precision: float
 
 
+@contextmanager
+def untraced() -> Iterator[None]:
+    """The script's own tf.function neither uses a trace that it has, nor keeps one."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
+
+
 class Bench:
     def __init__(self, step: Step, batch: Any, all_rows: int, graph: Any) -> None:
         self._step, self._batch, self._all_rows, model = step, batch, all_rows, step.model
@@ -49,10 +60,8 @@ class Bench:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Bench:
-        """The script's own tf.function must neither use a trace that it has, nor keep one of ours."""
         self._cleanup.callback(self._restore)
-        self._cleanup.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
-        tf.config.run_functions_eagerly(True)
+        self._cleanup.enter_context(untraced())
         self._cleanup.callback(tf.get_logger().setLevel, tf.get_logger().level)
         tf.get_logger().setLevel(logging.ERROR)  # it advises against running eagerly
         # TensorFlow would compile each eager operation into a function, which does not pay for one use.

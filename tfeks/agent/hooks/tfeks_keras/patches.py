@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 
@@ -14,6 +16,8 @@ def around(plain: Callable[..., Any], wrapper: Callable[..., Any]) -> Any:
     def patched(*arguments: Any, **options: Any) -> Any:
         return wrapper(plain, *arguments, **options)
 
+    with suppress(ValueError):  # Keras reads signatures without following `__wrapped__`. A built-in has none
+        patched.__signature__ = inspect.signature(plain)  # type: ignore[attr-defined]
     patched.autograph_info__ = None  # type: ignore[attr-defined]  # or the script's tf.function would rewrite our code
     return patched
 

@@ -68,6 +68,7 @@ class Replica:
     probe: Probe | None = None
     divided: bool = False  # at this point of the step, tensors hold only this replica's rows
     applying: bool = False
+    shrunk: set[int] = field(default_factory=set)  # the optimizers whose scaled loss has been divided by `count`
     sparse: int = 0  # gradients so far
     _sums: int = 0
 

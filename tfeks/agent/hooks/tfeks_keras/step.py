@@ -15,6 +15,7 @@ import tensorflow as tf
 from . import check, draws, feed, own_rows, refusals, state, task
 from .cluster import control
 from .devices import copies, replicas
+from .measuring import untraced
 from .replica import Probe, Replica, Usage, running
 from .rows import Rows, with_rows
 
@@ -109,11 +110,9 @@ class Step:
         refusals.check_layers(self.model)
         if replicas().strategy and self.model.run_eagerly:
             task.fail("run_eagerly=True cannot use several GPUs in one worker. Remove it, or give each worker one GPU.")
-        if replicas().strategy or self.model.run_eagerly:
+        is_usual = self.kind == "train" and getattr(self.model.train_step, "__func__", None) is keras.Model.train_step
+        if replicas().strategy or self.model.run_eagerly or is_usual:  # a step that creates variables is traced twice
             _build_symbolically(self.model, spec)
-        elif self.kind == "train" and not _has_own_step(self.model):
-            with suppress(Exception):  # it only saves time: a step that creates variables is traced twice
-                _build_symbolically(self.model, spec)
         function = functools.partial(self._step, spec, replicas().count)
         if not self.model.run_eagerly:
             try:
@@ -135,12 +134,11 @@ class Step:
         return replicas().run(lambda number: self.on_replica(feed.pack(spec, list(tensors)), number, count))
 
 
-def _has_own_step(model: Any) -> bool:
-    return getattr(model.train_step, "__func__", None) is not keras.Model.train_step
-
-
 def _build_symbolically(model: Any, spec: Any) -> None:
-    """Creates the variables without a step. A model with its own `train_step` may have no `call` to do it with."""
+    """Creates the variables without a step, if it can: a model with its own `train_step` may have no `call`.
+
+    Keras drops every assignment meanwhile, so a tf.function of the script's must not keep what it traces here.
+    """
     known = tf.nest.map_structure(lambda part: part if hasattr(part, "dtype") else None, spec)
-    with suppress(*([Exception] if _has_own_step(model) else [])):
+    with suppress(Exception), untraced():
         model._symbolic_build(data_batch=known)
