@@ -6,13 +6,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pulumi
 import pytest
 
 from tests.config.test_refusals import problems
 from tests.stack.mocks import REGION, run
 from tests.support import REPOSITORY
 from tfeks import cost
+from tfeks.agent.volume.folder import Folder
+from tfeks.backends.kubernetes import transfer
 from tfeks.config import parse
+from tfeks.infra import serving as component
 from tfeks.manifests import serving
 
 RUN = "digits-1a2b3c4d"
@@ -54,6 +58,18 @@ def test_tensorflow_serving_finds_the_model_where_it_is_mounted_and_the_probes_f
     asked = {"path": f"/v1/models/{flags['model_name']}", "port": int(flags["rest_api_port"])}
     assert server["readinessProbe"]["httpGet"] == server["startupProbe"]["httpGet"] == asked
     assert {str(each["port"]) for each in made["Service"]["ports"]} == {flags["port"], flags["rest_api_port"]}
+
+
+def test_an_update_accepts_a_numbered_version_only_with_a_saved_model_in_it(tmp_path, monkeypatch):
+    volume = Folder(tmp_path)
+    volume.close = lambda: None
+    monkeypatch.setattr(transfer, "RemoteVolume", lambda _: volume)
+    monkeypatch.setattr(component.live, "api", lambda _: object())
+    (version := tmp_path / f"runs/{RUN}/model/3").mkdir(parents=True)
+    with pytest.raises(pulumi.RunError, match="has no model/saved_model"):
+        component._require_model(config(run=RUN))
+    (version / "saved_model.pb").touch()
+    component._require_model(config(run=RUN))
 
 
 def test_the_model_is_private_until_an_ingress_is_asked_for():
