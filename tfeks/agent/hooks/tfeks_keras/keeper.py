@@ -89,10 +89,11 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _restore(self, saved: dict[str, Any]) -> None:
         state.write(self._variables(), saved["variables"])
-        if state.fits(self._others(), saved.get("others", [])):
-            state.write(self._others(), saved.get("others", []))
-        if "metrics" in saved and state.fits(own_rows.metric_variables(self.model), saved["metrics"]):
-            state.write(own_rows.metric_variables(self.model), saved["metrics"])
+        others, metrics = self._others(), own_rows.metric_variables(self.model)
+        if state.fits(others, saved.get("others", [])):
+            state.write(others, saved.get("others", []))
+        if "metrics" in saved and state.fits(metrics, saved["metrics"]):
+            state.write(metrics, saved["metrics"])
             if self._step.own_rows:
                 own_rows.place_metrics(self.model, saved["metrics"], here=task.IS_LEAD or saved["finished"])
         self._memory.write(saved["callbacks"], saved.get("callback weights", {}))

@@ -40,11 +40,15 @@ def _call(call: Callable[..., Any], layer: Any, /, *arguments: Any, **options: A
         arguments, options = own.take((arguments, options))
     with replica.inside(divided=True):
         outputs = _noted(replica, layer, call(layer, *arguments, **options))
-    figures = [each for each in keras.tree.flatten(outputs) if isinstance(each, tf.Tensor) and each.shape.rank == 0]
-    if figures:
-        wholes = [rows.whole_figure(replica, layer, f"output {n}", each) for n, each in enumerate(figures)]
-        outputs = rows.replaced(outputs, figures, wholes)
+    outputs = _with_whole_figures(replica, layer, outputs)
     return own.gather(outputs, named(layer)) if replica.count > 1 else outputs
+
+
+def _with_whole_figures(replica: Replica, owner: Any, tree: Any) -> Any:
+    """Single numbers have no rows to gather."""
+    figures = [each for each in keras.tree.flatten(tree) if isinstance(each, tf.Tensor) and each.shape.rank == 0]
+    wholes = [rows.whole_figure(replica, owner, f"figure {n}", each) for n, each in enumerate(figures)]
+    return rows.replaced(tree, figures, wholes) if figures else tree
 
 
 def _noted(replica: Replica, layer: Any, outputs: Any) -> Any:
@@ -92,11 +96,7 @@ def _update_state(update: Callable[..., Any], metric: Any, /, *arguments: Any, *
     replica = current()
     if replica is None or replica.own_rows or not replica.divided:
         return update(metric, *arguments, **options)
-    given = (arguments, options)
-    figures = [each for each in keras.tree.flatten(given) if isinstance(each, tf.Tensor) and each.shape.rank == 0]
-    given = rows.replaced(
-        given, figures, [rows.whole_figure(replica, metric, n, each) for n, each in enumerate(figures)]
-    )
+    given = _with_whole_figures(replica, metric, (arguments, options))
     arguments, options = _rows[replica.number].gather(given, f"the metric {metric.name}") if dividing() else given
     with replica.inside(divided=False):
         return update(metric, *arguments, **options)
