@@ -33,7 +33,7 @@ EXISTING = {"cluster.existing.context": "kind"}
         (MEMORY, "8GB", ["8GB", "Write 8Gi"], {}),
         (MEMORY, 8, ["no unit", "Write 8Gi"], {}),
         (MEMORY, "512m", ["512m", "Write 512Mi"], {}),
-        (MEMORY, "9Gi", ["9Gi", "limit is 8Gi"], {}),
+        (MEMORY, "9Gi", ["9Gi", "limit is 8Gi"], {"training.worker.resources.limits.memory": "8Gi"}),
         (MEMORY, "14Gi", ["16Gi", "sidecar", "g4dn.xlarge"], {"training.worker.resources.limits.memory": "14Gi"}),
         ("training.worker.resources.requests.cpu", 4, ["4500m"], {"training.worker.resources.limits.cpu": 4}),
         ("training.worker.gpus", 2, ["2, but g4dn.xlarge has 1 GPU. Use g4dn.12xlarge, or set gpus to 1."], {}),

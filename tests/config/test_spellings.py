@@ -11,6 +11,10 @@ def config(**sections):
     return parse(sections, REPOSITORY, "us-west-2")
 
 
+def requests(**amounts):
+    return {"training": {"worker": {"resources": {"requests": amounts}}}}
+
+
 def hyperparameter(value):
     return {"training": {"hyperparameters": {"x": value}}}
 
@@ -30,7 +34,7 @@ def hyperparameter(value):
         ({"training": {"timeouts": {"total": "90m"}}}, {"training": {"timeouts": {"total": "1h30m"}}}),
         ({"training": {"command": ["python", "a b.py"]}}, {"training": {"command": "python 'a b.py'"}}),
         ({"training": {"env": {"A": "1", "B": "true"}}}, {"training": {"env": {"B": True, "A": 1}}}),
-        ({}, {"training": {"worker": {"resources": {"requests": {"cpu": "2000m", "memory": "8192Mi"}}}}}),
+        (requests(cpu=2, memory="8Gi"), requests(cpu="2000m", memory="8192Mi")),
         ({}, {"cluster": {"version": 1.36, "gpuNodes": {"instanceType": "G4DN.XLARGE", "zone": None}}}),
         ({}, {"training": {"image": "tensorflow/tensorflow:2.17.0-gpu", "worker": None}, "ci": ""}),
     ],

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from . import share
 from .fields import Section, key
 from .placement import Placement, place
 from .platform import Ci, Cluster, GpuNodes, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
 from .problems import Problem
-from .run import Training
+from .run import Training, WorkerResources
 from .serving import ServingSpec
 from .source import Code
 
@@ -67,10 +68,17 @@ class RunSpec:
     code: Code | None = None  # None: the code is in the image, or training is off
     requirements: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()  # from the requirements' `-c` files
+    takes_share: bool = True  # False: the workers do not run on the platform's nodes
 
     @cached_property
     def placement(self) -> Placement:
         return place(self.training, self.platform)
+
+    @cached_property
+    def worker_resources(self) -> WorkerResources:
+        """What a worker gets. `training` stays as it was written, since Jobs are compared by that."""
+        written = self.training.worker.resources
+        return share.worker_resources(self.training, self.platform) if self.takes_share else written.filled()
 
     @property
     def pool(self) -> GpuNodes:

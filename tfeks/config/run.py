@@ -31,13 +31,17 @@ def _flag_style(value: object) -> bool | str:
 
 
 class WorkerRequests(Section):
-    cpu: f.Millicores = key(2, "CPU that a worker reserves. In pod 0 the chief and the evaluator share it.")
+    cpu: f.Millicores = key(
+        2,
+        "CPU that a worker reserves. In pod 0 the chief and the evaluator share it. "
+        "Unset: [its share of the node](gpus.md#cpu-and-memory), if that is more.",
+    )
     memory: f.Bytes = key("8Gi", "Memory that a worker reserves. Likewise.")
 
 
 class WorkerLimits(Section):
-    cpu: f.Millicores = key(3, "Past this a worker is throttled.")
-    memory: f.Bytes = key("8Gi", "Past this a worker is killed.")
+    cpu: f.Millicores = key(3, "Past this a worker is throttled. Unset: likewise.")
+    memory: f.Bytes = key("8Gi", "Past this a worker is killed. Unset: likewise.")
 
 
 class ServerRequests(Section):
@@ -53,6 +57,20 @@ class ServerLimits(Section):
 class WorkerResources(Section):
     requests: WorkerRequests = key({}, "")
     limits: WorkerLimits = key({}, "")
+
+    def filled(self, requests: dict[str, int] | None = None, limits: dict[str, int] | None = None) -> "WorkerResources":
+        """What the user has not set rises to these amounts, and gives way to what the user has set."""
+        new_requests, new_limits = dict(self.requests), dict(self.limits)
+        for name in ("cpu", "memory"):
+            if name not in self.requests.model_fields_set:
+                new_requests[name] = max(new_requests[name], (requests or {}).get(name, 0))
+            if name not in self.limits.model_fields_set:
+                new_limits[name] = max(new_limits[name], (limits or {}).get(name, 0), new_requests[name])
+            elif name not in self.requests.model_fields_set:
+                new_requests[name] = min(new_requests[name], new_limits[name])
+        return WorkerResources.model_construct(
+            requests=self.requests.model_copy(update=new_requests), limits=self.limits.model_copy(update=new_limits)
+        )
 
 
 class ServerResources(Section):
@@ -220,9 +238,9 @@ class Training(Section):
 
     @property
     def containers(self) -> dict[str, WorkerResources | ServerResources]:
-        """The resources of each container of a pod, by the key that sets them."""
+        """The resources of each container of a pod, by the key that sets them, before a worker gets its share."""
         server = {"parameterServer": self.parameter_server.resources} if self.servers else {}
-        return {"worker": self.worker.resources, **server}
+        return {"worker": self.worker.resources.filled(), **server}
 
     @property
     def trials(self) -> int:

@@ -84,12 +84,12 @@ def _environment(run: RunSpec) -> Iterator[Problem]:
 
 
 def _starved_gpus(run: RunSpec) -> Iterator[Problem]:
-    worker = run.training.worker
-    if worker.resources.limits.cpu < 2000 * worker.gpus:
+    gpus, cpu = run.training.worker.gpus, run.worker_resources.limits.cpu
+    if cpu < 2000 * gpus:
         yield Problem(
             "training.worker.resources.limits.cpu",
-            f"{values.format_millicores(worker.resources.limits.cpu)} leaves each GPU under two cores for loading its "
-            f"data, so it would mostly wait. Use at least {2 * worker.gpus}.",
+            f"{values.format_millicores(cpu)} leaves each GPU under two cores for loading its "
+            f"data, so it would mostly wait. Use at least {2 * gpus}.",
         )
 
 

@@ -104,11 +104,19 @@ def _nodes(spec: RunSpec) -> float | None:
     return round(nodes, 4) if spec.training.sweep else math.ceil(nodes)
 
 
+def _cores(spec: RunSpec) -> int:
+    """The size of the thread pools. A parameter server gets it too, and has only its sidecar's CPU for them."""
+    resources = spec.training.worker.resources.filled() if spec.training.servers else spec.worker_resources
+    return math.ceil(resources.limits.cpu / 1000)
+
+
 def _keys(spec: RunSpec) -> dict[str, Any]:
     """The keys of `training` that `retry` needs beside the run's settings. The budget has become a timeout."""
     training = spec.training
     keys = training.model_dump(mode="json", by_alias=True, include=_POD_KEYS, exclude_none=True)
     keys["timeouts"]["total"] = format_duration(min(training.timeouts.total, _own_budget(spec) or 2**31))
+    # What is unset stays so, and fits the nodes that the pool has by then.
+    keys["worker"]["resources"] = training.worker.resources.model_dump(mode="json", exclude_unset=True)
     # Only when set, so that a teammate's older tfeks can retry the other runs.
     keys |= training.model_dump(mode="json", by_alias=True, include=_LATER_POD_KEYS, exclude_unset=True)
     for role in keys.keys() & {"worker", "parameterServer", "evaluator"}:
@@ -141,7 +149,7 @@ def launch(spec: RunSpec, run: Run) -> Manifest:
         "nodes": nodes,
         "usd_per_hour": round(nodes * price, 4) if nodes and price else 0 if nodes == 0 else None,
         "idle_gpu_timeout": training.timeouts.idle_gpu,
-        "cores": math.ceil(training.worker.resources.limits.cpu / 1000),
+        "cores": _cores(spec),
         "keys": _keys(spec),
     }
     # The budget is in the name so that raising it replaces, and so resumes, a Job that it has stopped.

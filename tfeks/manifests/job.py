@@ -87,7 +87,7 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
         "serviceAccountName": SERVICE_ACCOUNT + spec.platform.suffix,
         **restricted_pod(training.image_pull_secrets),
         **placement,
-        "containers": [_container(spec, run, "worker", training.worker.resources, mounts)],
+        "containers": [_container(spec, run, "worker", spec.worker_resources, mounts)],
         "volumes": sources,
     }
     if training.servers:

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from ...agent import record
@@ -59,7 +60,7 @@ def train(
     config: Config, host: pods.Host, progress: OnProgress, output: Callable[[bytes], object]
 ) -> Iterator[tuple[str, str | None]]:
     """One run after another. Yields each id with why it failed: a reason on one line, then the last output."""
-    files, runs = run_objects(config.run)
+    files, runs = run_objects(replace(config.run, takes_share=False))
     if absent := _only_in_a_cluster(config.training.template):
         progress(Progress(f"training.podTemplate: a local run has no {', '.join(absent)}.", warning=True))
     for objects in runs:

@@ -16,7 +16,7 @@ checks = Checks[RunSpec]()
 _FIT = (
     *("cluster.gpuNodes", "cluster.pools", "cluster.systemNodes", "cluster.existing", "queue"),
     *("training.enabled", "training.strategy", "training.pool", "training.sweep"),
-    *("training.worker.replicas", "training.worker.gpus", "training.worker.resources.requests"),
+    *("training.worker.replicas", "training.worker.gpus", "training.worker.resources"),
     "training.parameterServer.resources.requests",
 )
 
