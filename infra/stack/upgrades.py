@@ -8,7 +8,7 @@ also apply to the replacements that the user wants, and it would not keep the Co
 from dataclasses import dataclass
 from typing import Any
 
-from tfeks.config import PlatformInfo, RunSpec
+from tfeks.config import PlatformInfo, RunSpec, share, values
 from tfeks.config.pod_template import OWN_VOLUMES
 from tfeks.manifests import Manifest, Run, RunObjects, queue, team
 from tfeks.manifests.common import RUN_LABEL, SERVICE_ACCOUNT, annotated
@@ -63,10 +63,20 @@ class Previous:
         in_queue = job["metadata"]["labels"].get(queue.QUEUE_LABEL)
         if not _mounted(job) <= self._config_maps.keys() or in_queue not in (None, queue.local_queue(spec)):
             return False
+        if _is_too_large(job, spec):
+            return False
         if noted := job["metadata"].get("annotations", {}).get(SETTINGS):
             return bool(noted == digest(settings))
         mounted = [self._config_maps[name] for name in _mounted(job)]
         return first_release.has_same_settings(job, mounted, spec, settings)
+
+
+def _is_too_large(job: Manifest, spec: RunSpec) -> bool:
+    """Pods that were sized for larger nodes, or for a larger quota, could wait for ever."""
+    asked = job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
+    # With nothing spared, so that a release with a slightly different estimate replaces no Job.
+    most = share.worker_resources(spec.training, spec.platform, spare=False).requests
+    return values.millicores(asked["cpu"]) > most.cpu or values.size(asked["memory"]) > most.memory
 
 
 def _settings(spec: RunSpec, run: Run) -> dict[str, Any]:
