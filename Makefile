@@ -40,7 +40,7 @@ test-cluster: .venv/.installed-dev
 
 # `python -m benchmarks NAME` runs one. The second command needs what test-cluster needs.
 bench: .venv/.installed-dev
-	$(BIN)/python -m benchmarks local
+	$(BIN)/python -m benchmarks local keras
 	$(HARNESS) $(BIN)/python -m benchmarks cluster
 
 docs: setup

@@ -1,11 +1,12 @@
-"""python -m benchmarks NAME...: `local` and `cluster` each stand for several. SAMPLES=N sets the samples a side."""
+"""python -m benchmarks NAME...: `local`, `keras` and `cluster` stand for several. SAMPLES=N sets how many."""
 
 import subprocess
 import sys
 
 GROUPS = {
-    "local": ["program", "memory", "throughput", "start_up", "requirements", "keras_fit", "keras_check"],
-    "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue"],
+    "local": ["program", "memory", "throughput", "start_up", "requirements", "keras_check"],
+    "keras": ["keras_input", "keras_step"],
+    "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue", "keras_link"],
 }
 
 names = [name for argument in sys.argv[1:] for name in GROUPS.get(argument, [argument])]

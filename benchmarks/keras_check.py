@@ -16,7 +16,7 @@ SCRIPT = """
 import json, sys, time, keras, numpy as np
 from keras import layers
 if sys.argv[2] == "False":
-    sys.modules["tfeks_keras.check"].check = lambda *_: None
+    sys.modules["tfeks_keras.on_tensorflow.check"].check = lambda *_: None
 if sys.argv[1] == "ResNet-50":
     model = keras.applications.ResNet50(weights=None, input_shape=(64, 64, 3), classes=10)
 else:

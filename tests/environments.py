@@ -27,6 +27,8 @@ BUILDERS: dict[str, Callable[[], Path]] = {
     "tensorflow-newest": lambda: python_with("tensorflow"),
     "torch": _torch,
     "jax": lambda: environment.built(Training(strategy="jax"), cuda=False),
+    "keras-on-jax": lambda: python_with("jax", "keras"),
+    "default-with-jax": lambda: python_with("tensorflow==2.17.0", f"keras=={versions.KERAS}", "jax"),
     "mpich": lambda: python_with("mpich", "mpi4py"),
     "openmpi": lambda: python_with("openmpi", "mpi4py"),
 }

@@ -14,7 +14,7 @@ from tfeks.manifests import build
 from tfeks.strategies import STRATEGIES
 
 PODS = {name: contents.of_run(name) for name in STRATEGIES} | {name: [name] for name in ("watcher", "transfer")}
-FRAMEWORKS = {"keras", "numpy", "tensorflow"}
+FRAMEWORKS = {"jax", "keras", "numpy", "tensorflow"}
 APPLY_LIMIT = 256 * 1024  # of the annotation into which `kubectl apply` copies an object
 
 
@@ -33,8 +33,8 @@ def test_pods_get_python_3_9_with_only_the_standard_library(part):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module)
-    allowed = {*sys.stdlib_module_names, "tfeks", "tfeks_imports", *(FRAMEWORKS if part == "keras" else ())}
-    assert "os" in imported
+    allowed = {*sys.stdlib_module_names, "tfeks", "tfeks_imports", *(FRAMEWORKS if "keras" in part else ())}
+    assert "typing" in imported
     assert {name.split(".")[0] for name in imported} <= allowed
 
 

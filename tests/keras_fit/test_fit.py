@@ -1,12 +1,11 @@
 """`strategy: keras` against the same scripts in one plain process. KERAS_MODELS=200 tries more random models."""
 
-import math
 import os
 
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt, close_to
+from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt, assert_as_one_process, close_to, error
 
 pytestmark = pytest.mark.slow
 ON_SEVERAL_DEVICES = {
@@ -14,16 +13,6 @@ ON_SEVERAL_DEVICES = {
     "tensorflow-newest": ("masked_sequences", "batch_normalization_and_each_batchs_logs", "gradient_penalty"),
 }
 MODELS, AT_A_TIME = int(os.environ.get("KERAS_MODELS", 9)), 3
-
-
-def error(result, plain):
-    return math.dist(result["update"], plain["update"]) / math.hypot(*plain["update"])
-
-
-def assert_as_one_process(result, plain, case):
-    assert not isinstance(result, str), case
-    assert error(result, plain) < 1e-4, case
-    assert result["figures"] == pytest.approx(plain["figures"], rel=1e-4, abs=1e-5), case
 
 
 @BOTH

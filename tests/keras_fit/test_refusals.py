@@ -63,7 +63,7 @@ def stand_in(module, source):
     )
 
 
-JAX = "__version__ = '3.10.0'\nclass backend:\n  def backend(): return 'jax'"
+TORCH = "__version__ = '3.10.0'\nclass backend:\n  def backend(): return 'torch'"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ JAX = "__version__ = '3.10.0'\nclass backend:\n  def backend(): return 'jax'"
     [
         ("print('no model')", "ended without calling fit"),
         (stand_in("keras", "__version__ = '3.4.1'"), "needs Keras 3.10 or later, and this environment has 3.4.1"),
-        (stand_in("keras", JAX), "the script uses jax"),
+        (stand_in("keras", TORCH), "the script uses torch"),
         (stand_in("tf_keras", "class Model: pass") + "; tf_keras.Model().fit()", "trains with tf-keras"),
     ],
     ids=["no fit", "old Keras", "other backend", "tf-keras"],

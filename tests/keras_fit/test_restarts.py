@@ -9,27 +9,12 @@ import signal
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt, close_to
+from tests.keras_fit.workers import BOTH, SCRIPTS, SERVE, Attempt, assert_same, close_to
 from tests.support import REPOSITORY
 from tests.tools import call
 
 pytestmark = pytest.mark.slow
 RESTLESS, BATCHES = SCRIPTS / "restless.py", 48
-SERVE = """
-import sys, keras, tensorflow as tf
-ones, served = tf.ones((1, 4)), tf.saved_model.load(sys.argv[1])
-signature = served.signatures["serving_default"]
-(output,) = signature(**dict.fromkeys(signature.structured_input_signature[1], ones)).values()
-print(float(output[0, 0]), float(keras.saving.load_model(sys.argv[1] + "/model.keras")(ones)[0, 0]))
-events = [e for f in tf.io.gfile.glob(sys.argv[2] + "/*") for e in tf.compat.v1.train.summary_iterator(f)]
-print(*sorted({event.step for event in events for value in event.summary.value if value.tag == "loss"}))
-"""
-
-
-def assert_same(result, expected, workers):
-    """A checkpoint changes the order of metrics' sums, and one worker compiles for the shapes that it meets."""
-    rounded = {"seen", "weights", "average"} if workers == 1 else {"seen"}
-    assert result == expected | {name: pytest.approx(expected[name], rel=1e-5, abs=1e-6) for name in rounded}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("KERAS_KILLS", 1))))

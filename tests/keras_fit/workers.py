@@ -1,6 +1,7 @@
 """Starts a script as the workers of `strategy: keras`, with the launcher's variables but without the launcher."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -16,10 +17,35 @@ SITE = REPOSITORY / "tfeks/agent/hooks"
 SCRIPTS = Path(__file__).with_name("scripts")
 QUIET = {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
 BOTH = pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
+SERVE = """
+import sys, keras, tensorflow as tf
+ones, served = tf.ones((1, 4)), tf.saved_model.load(sys.argv[1])
+signature = served.signatures["serving_default"]
+(output,) = signature(**dict.fromkeys(signature.structured_input_signature[1], ones)).values()
+print(float(output[0, 0]), float(keras.saving.load_model(sys.argv[1] + "/model.keras")(ones)[0, 0]))
+events = [e for f in tf.io.gfile.glob(sys.argv[2] + "/*") for e in tf.compat.v1.train.summary_iterator(f)]
+print(*sorted({event.step for event in events for value in event.summary.value if value.tag == "loss"}))
+"""
 
 
 def close_to(figures):
     return pytest.approx(figures, rel=1e-3, abs=1e-4)
+
+
+def error(result, plain):
+    return math.dist(result["update"], plain["update"]) / math.hypot(*plain["update"])
+
+
+def assert_as_one_process(result, plain, case):
+    assert not isinstance(result, str), case
+    assert error(result, plain) < 1e-4, case
+    assert result["figures"] == pytest.approx(plain["figures"], rel=1e-4, abs=1e-5), case
+
+
+def assert_same(result, expected, workers):
+    """A checkpoint changes the order of metrics' sums, and one worker compiles for the shapes that it meets."""
+    rounded = {"seen", "weights", "average"} if workers == 1 else {"seen"}
+    assert result == expected | {name: pytest.approx(expected[name], rel=1e-5, abs=1e-6) for name in rounded}
 
 
 def free_addresses(count: int) -> list[str]:
@@ -43,7 +69,7 @@ def variables(run_dir: Path, addresses: list[str], index: int) -> dict[str, str]
 class Attempt:
     """Each worker gets a new, empty working folder, as a new pod does. With `workers=0`, plain Python runs it."""
 
-    def __init__(self, root, python, *command, workers=2, run="run", exact=True):
+    def __init__(self, root, python, *command, workers=2, run="run", exact=True, env=None):
         self.run = RunDirectory(root / run)
         self.run.path.mkdir(parents=True, exist_ok=True)
         self.folders = [Path(tempfile.mkdtemp(prefix=f"worker-{i}-", dir=root)) for i in range(workers or 1)]
@@ -51,7 +77,7 @@ class Attempt:
         try:
             for index, folder in enumerate(self.folders):
                 own = variables(self.run.path, addresses, index) if workers else {}
-                own |= {} if exact else {"TFEKS_KERAS": "inexact"}
+                own |= ({} if exact else {"TFEKS_KERAS": "inexact"}) | (env or {})
                 with (folder / "log").open("w") as log:
                     process = subprocess.Popen(
                         [python, *map(str, command)],

@@ -25,6 +25,7 @@ PARTS = {
     ),
     "coordinator": (*_PROCESSES, "agent/coordinator/*.py", "strategies/*.py", "agent/hooks/*.py"),
     "keras": ("agent/hooks/tfeks_keras/*.py",),
+    "keras-steps": ("agent/hooks/tfeks_keras/*/*.py",),
     "mpi": ("agent/mpi/*.py",),
     "watcher": (*_ENTRY, *_REPORTING, "agent/ledger.py", "agent/watcher.py"),
     "transfer": (*_RUN_FILES, "agent/volume/*.py"),
@@ -33,7 +34,7 @@ PARTS = {
 
 def of_run(strategy: str) -> list[str]:
     """The parts in a run's pods. Each is a ConfigMap, since one would be too large for `kubectl apply`."""
-    return ["launcher", "coordinator", *[strategy] * (strategy in ("keras", "mpi"))]
+    return ["launcher", "coordinator", *(part for part in PARTS if part.partition("-")[0] == strategy)]
 
 
 @cache

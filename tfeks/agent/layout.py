@@ -18,6 +18,7 @@ LAUNCH_FILE = "launch.json"
 STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submission to stop
 SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
 MPI_JOINED_FILE = "mpi.joined"  # there too: a rank has called MPI_Init under the run's mpirun
+SPEED_FILE = ".keras/speed.json"  # in a run's directory: where the time of its latest epoch has gone
 CHECKED_FILE = ".keras/checked"  # in a run's directory: its divided steps have equalled the whole ones
 FACTS_VARIABLE = "TFEKS_FACTS_FILE"  # where a task's processes note whether they connect
 

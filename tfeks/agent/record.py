@@ -56,6 +56,7 @@ class RunRecord:
     restart_seconds: float = 0
     nodes: float | None = None
     usd_per_hour: float | None = None
+    speed: dict[str, Any] | None = None  # under `strategy: keras`
     gpu: dict[str, float] | None = None
     ticked: float | None = None
     phase_began: float = 0

@@ -11,6 +11,7 @@ from ..agent.volume.metrics import diverged
 from ..agent.volume.wire import Message
 from ..errors import UsageError
 from ..text import count, line, sentence
+from . import speed
 
 T = TypeVar("T")
 CUT_SHORT = ("failed", "stopped", "unknown")
@@ -44,6 +45,7 @@ class RunStatus:
     cost_usd: float | None = None  # so far, over all its submissions
     queue_position: int | None = None  # 1 is next
     gpu: Message | None = None  # percent and used_mib lately, mean_percent, peak_mib, total_mib
+    speed: Message | None = None  # under `strategy: keras`: examples_per_second, input, communication, undivided
     receipt: Message | None = None  # once it has ended: seconds, node_hours, usd, startup_seconds, restart_seconds
 
     def explanation(self) -> list[str]:
@@ -102,7 +104,7 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
 def _describe(status: RunStatus, run: RunRecord) -> None:
     status.attempts, status.created, status.updated = run.attempts, run.created, run.updated
     status.trial, status.settings, status.warnings = run.trial, run.settings, run.warnings
-    status.checked = run.checked
+    status.checked, status.speed = run.checked, speed.checked(run.speed or {})
     status.git, status.owner, status.cost_usd = run.git, run.owner, _hourly(run, run.usd_per_hour)
     gpu = {name: (run.gpu or {}).get(name) for name in _GPU_FIELDS}
     status.gpu = gpu if all(isinstance(value, int | float) and 0 <= value < 1e12 for value in gpu.values()) else None

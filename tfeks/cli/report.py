@@ -10,6 +10,7 @@ import typer
 from rich.cells import cell_len
 
 from ..agent.volume.wire import Message
+from ..backends import speed
 from ..backends.base import Serving
 from ..backends.status import Ranking, RunStatus
 from ..config.values import format_duration
@@ -141,6 +142,8 @@ def details(run: RunStatus) -> Iterator[str]:
         ("Attempts", str(run.attempts or "")),
         ("Age", age(run.created)),
         ("GPU", _gpu(run)),
+        ("Speed", speed.summary(run.speed) if run.speed else ""),
+        ("To go faster", line(speed.advice(run.speed)) if run.speed else ""),
         ("Receipt", _receipt(run.receipt)) if run.receipt else ("Cost so far", _cost(run)),
         ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
         ("Trial", _pairs(run.trial)),

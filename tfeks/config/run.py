@@ -129,6 +129,9 @@ class Training(Section):
     exact: f.Flag = key(
         True, "`false`: under `keras`, [each GPU computes on its own rows](keras.md#without-exact), unchecked."
     )
+    nccl: f.Flag = key(
+        True, "`false`: under `keras` on TensorFlow, GPUs [use its ring](keras.md#speed) in the place of NCCL."
+    )
     given_image: f.Image | None = Field(
         default=None,
         alias="image",

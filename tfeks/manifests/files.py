@@ -21,7 +21,7 @@ _POD_KEYS = {
     *("name", "strategy", "worker", "parameter_server", "node_selector", "tolerations", "image_pull_secrets"),
     *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify", "pool"),
 }
-_LATER_POD_KEYS = {"chief", "evaluator", "pod_template"}
+_LATER_POD_KEYS = {"chief", "evaluator", "pod_template", "nccl"}
 FOLDER_MARK = "--"  # a ConfigMap's key cannot hold a slash
 
 

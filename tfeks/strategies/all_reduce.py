@@ -2,13 +2,13 @@
 
 import json
 
-from .base import TENSORFLOW, Strategy, TaskContext, index, role
+from .base import TENSORFLOW, Framework, Strategy, TaskContext, index, role
 
 
 class AllReduce(Strategy):
     name = "all-reduce"
     default_image = "tensorflow/tensorflow:2.17.0-gpu"
-    frameworks = (TENSORFLOW,)
+    frameworks: tuple[Framework, ...] = (TENSORFLOW,)
     optional_roles: tuple[str, ...] = ("chief", "evaluator")
     distributed_pattern = r"distribute|TF_CONFIG|estimator"
     advice_when_alone = "For a Keras script use `strategy: keras`, and for separate models `strategy: independent`."

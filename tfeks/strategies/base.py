@@ -22,6 +22,7 @@ class TaskContext(NamedTuple):
     env: Mapping[str, str]  # training.env
     worker_is_chief: bool = False  # worker 0 stands for the chief that the user has asked for
     inexact: bool = False  # training.exact is false
+    nccl: bool = True
 
 
 class Framework(NamedTuple):
@@ -31,6 +32,8 @@ class Framework(NamedTuple):
 
 
 TENSORFLOW = Framework("tensorflow", "tensorflow.config.list_physical_devices('GPU')")
+# By default JAX would take three quarters of the GPU's memory from the script beside it.
+JAX = Framework("jax", "jax.default_backend() == 'gpu'", {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
 TORCH = Framework("torch", "torch.cuda.is_available()")
 
 

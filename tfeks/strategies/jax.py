@@ -1,14 +1,13 @@
 """One JAX process to a worker, with all of its GPUs. The variables are those of Kubeflow's JAX runtime."""
 
-from .base import Framework, Strategy, TaskContext, index
+from .base import JAX, Strategy, TaskContext, index
 
 
 class Jax(Strategy):
     name = example = "jax"
     default_image = "nvcr.io/nvidia/jax:25.10-py3"
     local_packages = ("jax", "jax[cuda12]")
-    # By default JAX would take three quarters of the GPU's memory from the script beside it.
-    frameworks = (Framework("jax", "jax.default_backend() == 'gpu'", {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),)
+    frameworks = (JAX,)
     distributed_pattern = r"distributed|JAX_COORDINATOR_ADDRESS"
     advice_when_alone = "Call jax.distributed.initialize, or use `strategy: independent`."
 

@@ -1,4 +1,4 @@
-"""What the scripts share. One process tries many cases, since starting TensorFlow takes longer than any of them."""
+"""What the scripts share. One process tries many cases, since starting a framework takes longer than any of them."""
 
 import json
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 INDEX = int(os.environ.get("TFEKS_INDEX", 0))
 
@@ -17,12 +16,14 @@ class Refused(BaseException):
 
 
 def use_devices(count):
+    import tensorflow as tf
+
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * int(count))
 
 
 def numbers(tree):
-    return [float(n) for each in tf.nest.flatten(tree) for n in np.ravel(each)]
+    return [float(n) for each in keras.tree.flatten(tree) for n in np.ravel(each)]
 
 
 def trained(model, *data, **options):

@@ -56,7 +56,7 @@ def random_layers(*, checked):
     rest = [layers.Flatten(), layers.Dense(4), layers.BatchNormalization(), layers.Dropout(0.5), layers.Dense(1)]
     model = keras.Sequential([keras.Input((8, 8, 3)), *noise, *rest])
     model.compile("adam", "mse", metrics=["mae"])
-    check = sys.modules["tfeks_keras.check"]
+    check = sys.modules["tfeks_keras.on_tensorflow.check"]
     sys.modules["tfeks_keras.seeds"]._source.seed(0)  # which stands for the system's entropy
     plain, check.check = check.check, check.check if checked else lambda *_: None
     result = trained(model, IMAGES, LABELS, 16)

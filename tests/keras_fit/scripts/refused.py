@@ -118,7 +118,7 @@ def unreached(owner, name, case):
 def sparse_gradient_made_dense():
     model = keras.Sequential([layers.Embedding(2, 2), layers.Flatten()])
     model.compile("adam", "mse")
-    gradients = sys.modules["tfeks_keras.gradients"]
+    gradients = sys.modules["tfeks_keras.on_tensorflow.gradients"]
     with mock.patch.object(gradients, "_joined", lambda *a, plain=gradients._joined: tf.convert_to_tensor(plain(*a))):
         model.fit(np.zeros((8, 1)), x[:8], verbose=0)
 

@@ -3,6 +3,8 @@
 The arguments, if any, are a signal, the worker that gets it, and the batch after which it does, counted over all fits.
 """
 
+import functools
+import importlib.util
 import json
 import os
 import random
@@ -13,10 +15,12 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import callbacks, layers
 from kit import INDEX, numbers
 
+ON_JAX = keras.backend.backend() == "jax"
+tf = importlib.import_module("tensorflow") if importlib.util.find_spec("tensorflow") else None
+Variable = functools.partial(keras.Variable if ON_JAX else tf.Variable, trainable=False)
 BEGAN, BATCHES = time.time(), Path(os.environ["TFEKS_RUN_DIR"], "batches")
 os.mkdir("download")
 generator = np.random.default_rng()
@@ -65,7 +69,7 @@ class Average(callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
         assert min(self.began, self.deadline - 1000) > BEGAN
         if self.copy is None:
-            self.copy, self.count = keras.models.clone_model(self.model), tf.Variable(0.0)
+            self.copy, self.count = keras.models.clone_model(self.model), Variable(0.0)
         self.count.assign_add(1.0)
         self.copy.set_weights(
             [(a + b) / 2 for a, b in zip(self.copy.get_weights(), self.model.get_weights(), strict=True)]
@@ -96,8 +100,8 @@ class Noise(layers.Layer):
         return x + tf.random.normal(tf.shape(x)) / steps.assign_add(1.0) if training else x
 
 
-steps = tf.Variable(1.0, trainable=False)
-hidden = [layers.Dense(5, "tanh"), layers.BatchNormalization(), layers.Dropout(0.2), Noise()]
+steps = Variable(1.0)
+hidden = [layers.Dense(5, "tanh"), layers.BatchNormalization(), layers.Dropout(0.2), *[Noise()] * (not ON_JAX)]
 model = keras.Sequential([keras.Input((4,)), *hidden, layers.Dense(1)])
 model.compile(keras.optimizers.Adam(0.01, use_ema=True), "mse", metrics=["mae"])
 average, seen = Average(), []
@@ -105,15 +109,21 @@ average, seen = Average(), []
 
 def fit(number, *data, extra=(), **options):
     history = model.fit(*data, epochs=3, callbacks=[*extra, Saboteur(number)], verbose=0, **options)
-    seen.append([history.history, random.random(), np.random.rand(), generator.random(), tf.random.normal(())])
+    seen.append(
+        [history.history, random.random(), np.random.rand(), generator.random(), ON_JAX or tf.random.normal(())]
+    )
 
 
 slower = callbacks.LearningRateScheduler(lambda _, rate: rate * 0.9)
 fit(0, x, y, 6, extra=[average, slower, callbacks.SwapEMAWeights()], validation_data=(x, y))
 fit(1, Batches(), validation_data=(x, y), shuffle=False)
-pairs = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(24)
-fit(2, pairs.batch(6), validation_data=pairs.batch(6), validation_steps=2)
-fit(3, pairs.repeat().batch(5), steps_per_epoch=4)
+if tf:
+    pairs = tf.data.Dataset.from_tensor_slices((x, y)).map(lambda x, y: (tf.sin(x), y)).shuffle(24)
+    fit(2, pairs.batch(6), validation_data=pairs.batch(6), validation_steps=2)
+    fit(3, pairs.repeat().batch(5), steps_per_epoch=4)
+else:
+    fit(2, x, y, 6, validation_split=0.1)
+    fit(3, ((x[n % 20 :][:5], y[n % 20 :][:5]) for n in range(100)), steps_per_epoch=4)
 result = {"weights": model.get_weights(), "seen": seen, "average": [average.copy.get_weights(), average.count.numpy()]}
 Path("result.json").write_text(
     json.dumps({name: numbers(each) for name, each in result.items()} | {"d": average.draws})

@@ -126,6 +126,8 @@ class Recorder:
     def _account(self, run: RunRecord, *, going_on: bool) -> None:
         accounting.tick(run, going_on=going_on)
         run.checked = (self._spec.run_dir / layout.CHECKED_FILE).exists()
+        with suppress(OSError, ValueError):
+            run.speed = json.loads((self._spec.run_dir / layout.SPEED_FILE).read_bytes())
         samples, self._gpu_samples = self._gpu_samples, []
         if samples:
             accounting.add_gpu_samples(run, samples)

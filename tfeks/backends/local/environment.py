@@ -12,6 +12,7 @@ from ...agent.storage import locked
 from ...catalog import versions
 from ...config.run import Training
 from ...errors import Failure, UsageError
+from ...strategies import STRATEGIES
 from ..base import OnProgress, Progress
 
 
@@ -24,8 +25,9 @@ def given(python: str, cwd: Path) -> Path:
 
 def requirement(training: Training, *, cuda: bool) -> tuple[str, str]:
     """The framework of the image, mostly read from its name and tag, and the Pythons that it has wheels for."""
-    if training.image == training.rules.default_image and training.rules.local_packages:
-        return training.rules.local_packages[cuda], ">=3.11"
+    for strategy in STRATEGIES.values():  # Keras may run on JAX's image
+        if training.image == strategy.default_image and strategy.local_packages:
+            return strategy.local_packages[cuda], ">=3.11"
     match = re.search(r"(tensorflow|torch)[^/:]*:v?([12])\.(\d+)(\.\d+)?", training.image)
     if not match:
         raise UsageError(

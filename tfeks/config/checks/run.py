@@ -50,6 +50,13 @@ def _exact(run: RunSpec) -> Iterator[Problem]:
         yield Problem("training.exact", f"false, but {cause}. Remove it, or use `strategy: keras`.")
 
 
+@checks.reads("training.nccl", "training.strategy")
+def _nccl(run: RunSpec) -> Iterator[Problem]:
+    if not run.training.nccl and not run.training.rules.distributes_script:
+        cause = f"under {run.training.strategy} the script itself chooses how GPUs communicate"
+        yield Problem("training.nccl", f"false, but {cause}. Remove it.")
+
+
 @checks.reads("training.chief", "training.evaluator", "training.strategy", "training.source")
 def _roles_of_the_example(run: RunSpec) -> Iterator[Problem]:
     training, fix = run.training, "Remove it, or name your own code in training.source."

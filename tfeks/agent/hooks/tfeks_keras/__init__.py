@@ -1,7 +1,7 @@
 """`strategy: keras`: makes `fit` in an unchanged Keras 3 script data-parallel and resumable.
 
-Each worker keeps an ordinary model and runs it on its rows of every batch; replica.py says how they become one step.
-Only `fit` and `evaluate` involve other workers.
+Each worker keeps an ordinary model and runs it on its rows of every batch, which feeding/ gets for it. on_tensorflow/
+and on_jax/ make one step of that. Only `fit` and `evaluate` involve other workers.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ def install() -> None:
     if outermost:  # a script's subprocesses must not all draw the same numbers
         seeds.share()
     imports.after("tensorflow", _on_tensorflow)
+    imports.after("jax", _on_jax)
     imports.after("keras", _on_keras)
     imports.after("tf_keras", lambda module: _load("refusals").refuse_legacy(module))
 
@@ -34,11 +35,18 @@ def _load(name: str) -> ModuleType:
 
 
 def _on_tensorflow(_: ModuleType) -> None:
-    if task.claim():
-        _load("cluster").serve_when_tensorflow_starts()
+    if task.claim() and task.WORKERS > 1:
+        _load("on_tensorflow.collectives").serve_when_tensorflow_starts()
+        _load("feeding.shuffles").install()
+
+
+def _on_jax(_: ModuleType) -> None:
+    if task.backend() == "jax" and task.claim():
+        _load("on_jax.joining").join()
 
 
 def _on_keras(keras: ModuleType) -> None:
     _load("refusals").check_keras(keras)
+    imports.after("jax", _on_jax)
     # TensorFlow may be importing Keras itself, and be only half there.
-    imports.after("tensorflow", lambda _: _load("fit").install())
+    imports.after(task.backend(), lambda _: _load("fit").install())

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from . import files, identity, task, vocabularies
-from .cluster import control
+from .peers import control
 
 _FORMAT = 2
 _FILE = "state.pickle"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import math
 from contextlib import suppress
@@ -10,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from . import task
+from . import events, task
 
 _METRICS = task.RUN_DIR / "metrics.jsonl"
 _BY_WEIGHTS = task.STATE_DIR / "figures.jsonl"  # each line of that, with the checksum of the weights that it describes
@@ -23,11 +21,7 @@ def record(fit: int, epoch: int, step: int, logs: dict[str, Any], weights: int) 
     line = {**_as_json(figures), "epoch": epoch, "step": step, "fit": fit}
     _append(_METRICS, line)
     _append(_BY_WEIGHTS, [weights, line])
-    # tf.summary.scalar needs the tensorboard package, which newer TensorFlow does not bring.
-    summary = tf.compat.v1.Summary(value=[{"tag": name, "simple_value": value} for name, value in figures.items()])
-    with tf.device("CPU:0"), _writer().as_default():
-        tf.summary.experimental.write_raw_pb(summary.SerializeToString(), step)
-    _writer().flush()
+    events.append(step, figures)
 
 
 def _figures(logs: dict[str, Any]) -> dict[str, float]:
@@ -92,8 +86,3 @@ def _is_after(line: bytes, fit: int, epoch: int) -> bool:
         return bool(entry["fit"] == fit and entry["epoch"] > epoch)
     except (ValueError, KeyError, TypeError):  # the script's own
         return False
-
-
-@functools.cache
-def _writer() -> Any:
-    return tf.summary.create_file_writer(str(task.RUN_DIR / "tensorboard"))

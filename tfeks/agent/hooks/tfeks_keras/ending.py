@@ -39,12 +39,15 @@ def _failed() -> bool:
     return hasattr(sys, "last_value") or _exit_status not in (None, 0)
 
 
+def leave_if_failed() -> None:
+    if _failed() and task.is_worker():
+        task.leave(_exit_status if isinstance(_exit_status, int) and _exit_status else 1)
+
+
 def _end(finish: Callable[[], None]) -> None:
-    if not task.is_worker():
-        return
-    if _failed():
-        if interrupted:
-            task.leave(_exit_status if isinstance(_exit_status, int) and _exit_status else 1)
+    if interrupted:
+        leave_if_failed()
+    if _failed() or not task.is_worker():
         return
     try:
         finish()

@@ -1,4 +1,4 @@
-"""Keras's loop over an epoch's batches, fed from `feed` and able to start where a checkpoint left off."""
+"""Keras's loop over an epoch's batches, fed from a source of ours and able to start where a checkpoint left off."""
 
 from __future__ import annotations
 
@@ -6,45 +6,42 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from keras.src.backend.tensorflow import trainer
-from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
-from . import feed, seeds, task
-from .devices import replicas
+from . import task
+from .feeding import sharing
+from .feeding.sources import Source
 from .patches import wrap
 
-_PlainEpochs = trainer.TFEpochIterator
 
-
-class Epochs(_PlainEpochs):  # type: ignore[misc, valid-type]
-    def __init__(self, distribute_strategy: Any = None, *arguments: Any, **options: Any) -> None:
-        EpochIterator.__init__(self, *arguments, **options)
-        if isinstance(self.data_adapter, ArrayDataAdapter):
-            with seeds.shared_array_order():
-                dataset = self.data_adapter.get_tf_dataset()
-        else:
-            dataset = self.data_adapter.get_tf_dataset()
-        self.spec = dataset.element_spec
-        self._distributed_dataset = feed.Source(dataset) if replicas().count > 1 else dataset
+class Epochs(EpochIterator):  # type: ignore[misc]
+    def __init__(self, model: Any, distribute_strategy: Any = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.source = self._make_source(model)
         self.before_batch: Callable[[], None] = lambda: None
         self.at_edge: Callable[[str], None] = lambda _: None  # of a pass over the data: "begin" or "end"
         wrap(self.data_adapter, "on_epoch_begin", self._begin)
         wrap(self.data_adapter, "on_epoch_end", self._end)
+
+    def _make_source(self, model: Any) -> Source:
+        raise NotImplementedError
+
+    def _get_iterator(self) -> Source:
+        return self.source
 
     def _begin(self, begin: Callable[[], None]) -> None:
         self.at_edge("begin")
         begin()
 
     def _end(self, end: Callable[[], None]) -> None:
-        feed.settle()  # a PyDataset is about to reshuffle, or to stop its threads
+        sharing.rest()  # a PyDataset is about to reshuffle, or to stop its threads
         self.at_edge("end")
         end()
 
     def __next__(self) -> Any:
         self.before_batch()
-        return super().__next__()
+        return next(self._epoch_iterator)
 
     def skip_batches(self, count: int) -> None:
         """Reads past them, in the epoch that has begun."""

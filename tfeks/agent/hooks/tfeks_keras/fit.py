@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import os
 from collections.abc import Callable, Iterator
@@ -10,57 +11,37 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import keras
-from keras.src.backend.tensorflow import trainer
 
-from . import (
-    devices,
-    draws,
-    ending,
-    epochs,
-    feed,
-    files,
-    gradients,
-    layers,
-    normalization,
-    own_rows,
-    refusals,
-    result,
-    seeds,
-    state,
-    task,
-    termination,
-    vocabularies,
-)
-from .cluster import control
+from . import devices, ending, files, peers, refusals, result, seeds, speed, state, task, termination, vocabularies
 from .devices import replicas
+from .feeding import sharing, sources
 from .keeper import Keeper
 from .meetings import Meetings, SharedLogs, SharedStop
 from .patches import wrap
-from .step import Step
+from .peers import control
 
+_backend = importlib.import_module(f"{devices.BACKEND}.hooks")
 _BATCH_HOOKS = ("on_batch_end", "on_train_batch_end", "on_test_batch_end")
 _ONLOOKERS = (keras.callbacks.ProgbarLogger, keras.callbacks.TensorBoard)
 _keepers: list[Keeper] = []  # of the fits in progress
 _fits = _steps = 0
 _calls: list[str] = []  # the calls in progress, such as an evaluate inside a fit
+_models: list[Any] = []  # of each
 
 
 def install() -> None:
-    refusals.refuse_strategies()
-    devices.mirror_from_first_use()
-    for part in (draws, files, gradients, layers, normalization, own_rows, vocabularies):
-        part.install()
+    _backend.install(_epochs)
+    files.install()
+    vocabularies.install()
     for name, wrapper in (
         ("fit", _fit),
         ("evaluate", _evaluate),
         ("predict", _predict),
         ("make_train_function", _make_train_function),
         ("make_test_function", _make_test_function),
-        ("_maybe_symbolic_build", _maybe_symbolic_build),
         ("_get_metrics_result_or_logs", _results),
     ):
         wrap(keras.Model, name, wrapper)
-    trainer.TFEpochIterator = functools.partial(_epochs, trainer.TFEpochIterator)
 
 
 def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
@@ -70,6 +51,7 @@ def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -
         return fit(model, **options)  # for Keras's error
     with _together("fit", model), ExitStack() as changes:
         _fits += 1
+        speed.begin_fit()
         callbacks = _callbacks(options)
         if not any(isinstance(each, keras.callbacks.History) for each in callbacks):
             callbacks.append(keras.callbacks.History())
@@ -98,14 +80,14 @@ def _fit(fit: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -
                 state.reconcile(model, "the end of fit")
             keeper.finish()
         _steps = keeper.step
-        result.remember(model, keeper.epochs.spec)
+        result.remember(model, keeper.epochs.source.spec)
     return model.history
 
 
 def _evaluate(evaluate: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
     options = _named(evaluate, model, arguments, options)
     if options.get("_use_cached_eval_dataset"):  # fit's validation
-        with _inside("evaluate"):
+        with _inside("evaluate", model):
             return evaluate(model, **options)
     with _together("evaluate", model):
         callbacks = _own(_callbacks(options), Meetings())
@@ -114,7 +96,7 @@ def _evaluate(evaluate: Callable[..., Any], model: Any, *arguments: Any, **optio
 
 def _predict(predict: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:
     """Every worker needs the whole result, and computes it by itself."""
-    with _inside("predict"):
+    with _inside("predict", model):
         return predict(model, *arguments, **options)
 
 
@@ -129,8 +111,8 @@ def _named(method: Callable[..., Any], model: Any, arguments: Any, options: dict
 def _together(call: str, model: Any) -> Iterator[None]:
     if not task.is_worker():
         task.fail(
-            f"The script calls {call} in a subprocess of one that has imported TensorFlow, where it cannot reach the "
-            "other workers. Call it in the main process."
+            f"The script calls {call} in a subprocess of one that has imported Keras or its backend, where it "
+            "cannot reach the other workers. Call it in the main process."
         )
     _join()
     replicas().enter_scope()
@@ -139,29 +121,34 @@ def _together(call: str, model: Any) -> Iterator[None]:
         task.fail(f"The workers see different numbers of devices: {reports}.")
     vocabularies.agree(model)
     try:
-        with _inside(call):
+        with _inside(call, model), sources.closing():
             yield
+            sharing.rest()
     except BaseException:
         ending.interrupted = True
         raise
-    feed.settle()
 
 
 @contextmanager
-def _inside(call: str) -> Iterator[None]:
+def _inside(call: str, model: Any) -> Iterator[None]:
     _calls.append(call)
+    _models.append(model)
     try:
         yield
     finally:
         _calls.pop()
+        _models.pop()
 
 
 @functools.cache
 def _join() -> None:
-    replicas()
+    group = replicas()
+    if task.WORKERS > 1:
+        peers.connect(group.gather)
     task.pulse()
     if task.IS_LEAD:
         seeds.keep()
+    ending.on_success(_backend.finish)
     ending.on_success(result.finish)
     files.use_claims(control.from_lead("its first fit or evaluate", os.urandom(8).hex()))
 
@@ -196,7 +183,7 @@ def _verbosity(options: dict[str, Any]) -> Any:
 def _epochs(plain: Callable[..., Any], **options: Any) -> Any:
     if _calls[-1:] not in (["fit"], ["evaluate"]):
         return plain(**options)
-    made = epochs.Epochs(**options)
+    made = _backend.Epochs(_models[-1], **options)
     if _keepers and _keepers[-1].epochs is None:
         _keepers[-1].epochs = made
     if _keepers and _calls[-1:] == ["fit"]:  # of its training or its validation
@@ -204,26 +191,22 @@ def _epochs(plain: Callable[..., Any], **options: Any) -> Any:
     return made
 
 
-def _maybe_symbolic_build(build: Callable[..., Any], model: Any, iterator: Any = None, data_batch: Any = None) -> None:
-    if not isinstance(iterator, epochs.Epochs):  # our step builds the model without taking a batch
-        build(model, iterator, data_batch)
-
-
 def _make_train_function(make: Callable[..., Any], model: Any, force: bool = False) -> None:
     make(model, force)
-    if not isinstance(model.train_function, Step):
-        model.train_function = Step(model, "train", model.train_function)
+    if not isinstance(model.train_function, _backend.Step):
+        model.train_function = _backend.Step(model, "train", model.train_function)
 
 
 def _make_test_function(make: Callable[..., Any], model: Any, force: bool = False) -> None:
     make(model, force)
-    if not isinstance(model.test_function, Step):
-        model.test_function = Step(model, "test", model.test_function)
+    if not isinstance(model.test_function, _backend.Step):
+        model.test_function = _backend.Step(model, "test", model.test_function)
 
 
 def _results(results: Callable[..., Any], model: Any, logs: Any) -> Any:
     """Keras calls this once after the last batch of an epoch, and of an evaluation."""
     is_training = _calls[-1] == "fit"
+    sharing.rest()
     step = model.train_function if is_training else model.test_function
     logs = results(model, logs or step.logs) if not step.own_rows else logs or step.logs  # it may resume at its end
     if replicas().count > 1:

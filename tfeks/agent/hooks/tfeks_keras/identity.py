@@ -14,10 +14,8 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
-from tensorflow.python.eager import context
 
-from . import state, vocabularies
+from . import devices, kinds, state, vocabularies
 
 Identity = dict[str, Any]  # by part: a digest of what must be equal, and figures of what may differ by rounding
 
@@ -40,7 +38,7 @@ def of_fit(model: Any, options: dict[str, Any], callbacks: list[Any]) -> Identit
     unbuilt = not all(layer.built for layer in layers)  # its weights are yet to be drawn
     parts = {
         "model": [list(map(_layer, layers)), [digest for _, digest in vocabularies.held(model)]],
-        "settings": [optimizers, compiled, model.steps_per_execution, steering, settings, context.global_seed()],
+        "settings": [optimizers, compiled, model.steps_per_execution, steering, settings, devices.global_seed()],
         "data": [options.get(name) for name in _DATA],
         "starting weights": [
             model.weights,
@@ -97,7 +95,7 @@ class _Description:
             self._text(value.item() if isinstance(value, np.number) else value)
         elif isinstance(value, type):
             self._text(value.__name__)
-        elif isinstance(value, (np.ndarray, tf.__internal__.EagerTensor, keras.Variable)):
+        elif isinstance(value, (np.ndarray, keras.Variable)) or kinds.is_tensor(value):
             self._array(np.asarray(value.numpy() if isinstance(value, keras.Variable) else value))
         elif depth:
             self._text("(")
@@ -135,7 +133,7 @@ def _parts(value: Any) -> list[Any]:
         return [each for key, part in value.items() if key not in _UNSTABLE_KEYS for each in (key, part)]
     if isinstance(value, (list, tuple)):
         return list(value)
-    if isinstance(value, tf.data.Dataset):
+    if kinds.is_dataset(value):
         stages = [value]
         for stage in stages:
             stages += stage._inputs()
@@ -152,7 +150,9 @@ def _parts(value: Any) -> list[Any]:
             used = inspect.getclosurevars(value)
             given += [each for _, each in sorted({**used.globals, **used.nonlocals}.items())]
         return [value.__name__, [each for each in given if isinstance(each, (int, float))]]
-    if isinstance(value, (tf.RaggedTensor, tf.SparseTensor)):
+    if kinds.is_a(value, "RaggedTensor", "SparseTensor"):
+        import tensorflow as tf
+
         return list(tf.nest.flatten(value, expand_composites=True))
     if hasattr(value, "to_numpy"):  # pandas
         return [value[name] for name in value] if hasattr(value, "columns") else [value.to_numpy()]
@@ -170,11 +170,11 @@ def _is_setting(name: str, value: Any) -> bool:
 
 def _stage(dataset: Any) -> list[Any]:
     """Its arrays, file names, counts and seeds, and the numbers in its functions."""
+    import tensorflow as tf
+
     functions = [each.function for each in dataset._functions()]
     held = [each for part in vars(dataset).values() for each in (part if isinstance(part, list) else [part])]
     held += [each for function in functions for each in function.captured_inputs]
-    tensors = [
-        each for each in held if isinstance(each, tf.__internal__.EagerTensor) and each.dtype.is_numpy_compatible
-    ]
+    tensors = [each for each in held if kinds.is_tensor(each) and each.dtype.is_numpy_compatible]
     constants = [op.outputs[0] for each in functions for op in each.graph.get_operations() if op.type == "Const"]
     return [type(dataset), tensors, [tf.get_static_value(each) for each in constants if each.dtype.is_numeric]]

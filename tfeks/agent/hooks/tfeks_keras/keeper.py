@@ -7,12 +7,12 @@ from typing import Any
 
 import keras
 
-from . import curves, files, identity, inheritance, own_rows, state, task, termination
+from . import curves, files, identity, inheritance, state, task, termination
 from .checkpoint import Checkpoint
-from .cluster import control
 from .devices import replicas
 from .meetings import Meetings
 from .memory import Memory
+from .peers import control
 from .replay import Replay
 
 _SNAPSHOTS = ("variables", "others", "metrics", "callback weights")
@@ -33,7 +33,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         if self.saved:
             self.saved.setdefault("batch", 0)
             inheritance.adapt_progress(self.saved, self._checkpoint, self._last_epoch)
-        self._replay, self._memory = Replay(options), Memory(model, callbacks)
+        self._replay, self._memory = Replay(model, options), Memory(model, callbacks)
         self._loggers = [each for each in callbacks if isinstance(each, keras.callbacks.CSVLogger)]
         self._rates: list[float] | None = None  # as the script has set them
         self._epoch, self.step = options.get("initial_epoch", 0), step  # both as of the last end of an epoch
@@ -49,9 +49,10 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         self._memory.note_begin()
         self._replay.follow(self.epochs)
         self._step = step = self.model.train_function
-        self._epoch_began, step.checked_rows = step.batches, 0
+        self._epoch_began = step.batches
+        step.begin_fit()
         if self.saved or replicas().count > 1:
-            step.create_variables(self.epochs.spec)
+            step.create_variables(self.epochs.source.spec)
         self._rates = inheritance.rates(self.model, [])
         if self.saved:
             self._resume(self.saved)
@@ -62,14 +63,14 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
             curves.forget_after(self._fit, self._epoch)
 
     def _variables(self) -> list[Any]:
-        return state.variables(self.model, self._step.usage.optimizers)
+        return state.variables(self.model, self._step.optimizers)
 
     def _others(self) -> list[Any]:
-        return state.unknown(self._step.usage.graph, [*self._variables(), *self.model.metrics_variables])
+        return list(self._step.others([*self._variables(), *self.model.metrics_variables]))
 
     def _resume(self, saved: dict[str, Any]) -> None:
         if self._checkpoint.is_inherited:
-            inheritance.adapt_values(saved, self.model, self._step.usage.optimizers)
+            inheritance.adapt_values(saved, self.model, self._step.optimizers)
         if not state.fits(self._variables(), saved["variables"]):
             task.fail(
                 f"Checkpoint {self._fit} is of another model than the script has built this time, so its weights "
@@ -89,13 +90,12 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _restore(self, saved: dict[str, Any]) -> None:
         state.write(self._variables(), saved["variables"])
-        others, metrics = self._others(), own_rows.metric_variables(self.model)
+        others, metrics = self._others(), state.metric_variables(self.model)
         if state.fits(others, saved.get("others", [])):
             state.write(others, saved.get("others", []))
         if "metrics" in saved and state.fits(metrics, saved["metrics"]):
             state.write(metrics, saved["metrics"])
-            if self._step.own_rows:
-                own_rows.place_metrics(self.model, saved["metrics"], here=task.IS_LEAD or saved["finished"])
+            self._step.place_metrics(saved["metrics"], here=task.IS_LEAD or saved["finished"])
         self._memory.write(saved["callbacks"], saved.get("callback weights", {}))
 
     def before_batch(self) -> None:
@@ -104,7 +104,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
             self._rejoin_epoch(self.saved)
         if self._step.batches == self._epoch_began:
             termination.hold()
-        elif not self.model.stop_training:
+        elif not self._model.stop_training:  # on JAX `model` would fetch the weights from the step
             due = task.IS_LEAD and not self._trained and self._checkpoint.is_due(in_epoch=True)
             due, ending = self.meetings.between_batches(due)
             if due or ending:
@@ -124,6 +124,8 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
 
     def after_batches(self, logs: Any) -> None:
         """Callbacks may swap the weights for the validation, so SIGTERM then saves this state."""
+        self._step.report_speed()
+        self._step.meter.stop()
         if self._validates:
             self._trained = self._state(state.as_numpy(dict(logs)))
 
@@ -169,10 +171,10 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
             "last_epoch": self._last_epoch,
             "logs": logs,
             "variables": state.snapshot(self._variables()),
-            "roles": inheritance.roles(self.model, self._step.usage.optimizers),
+            "roles": inheritance.roles(self.model, self._step.optimizers),
             "rates": self._rates,
             "others": state.snapshot(self._others()),
-            "metrics": state.snapshot(own_rows.metric_variables(self.model)),
+            "metrics": state.snapshot(state.metric_variables(self.model)),
             "callbacks": self._memory.data(finished=finished),
             "callback weights": self._memory.weights(),
             **self._replay.state(),

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from . import termination
-from .cluster import control
+from .peers import control
 
 _INTERVAL = 0.25  # seconds. A meeting costs a round trip, so quick batches go without
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from . import state, task
+from . import devices, kinds, state, task
 
 # EarlyStopping flips the sign of min_delta when it first sees a metric, and will again after a restart.
 _NOT_MEMORY = {"params", "min_delta", "_model"}
@@ -42,7 +41,7 @@ class Memory:
 
     def _signatures(self) -> Memories:
         return {
-            key: {name: _signature(value) for name, value in attributes.items() if _is_data(value)}
+            key: {name: signature(value) for name, value in attributes.items() if is_data(value)}
             for key, attributes in self._attributes().items()
         }
 
@@ -56,8 +55,8 @@ class Memory:
         return {
             key: {
                 name: _copy(getattr(self._callbacks[key], name))
-                for name, signature in signatures.items()
-                if name not in given[key] or signature != given[key][name]
+                for name, now in signatures.items()
+                if name not in given[key] or now != given[key][name]
             }
             for key, signatures in self._signatures().items()
         }
@@ -105,7 +104,7 @@ class Memory:
             copy = keras.models.clone_model(self._model) if is_copy else None
             random.setstate(drawn)
             return copy
-        made = [tf.Variable(value, trainable=False) for value in values]
+        made = list(map(devices.new_variable, values))
         return made if form == "list" else made[0]
 
 
@@ -118,7 +117,7 @@ def _variables(value: Any) -> list[Any]:
         return [variable for each in value for variable in _variables(each)] if value and _variables(value[0]) else []
     if isinstance(value, keras.Layer):
         return list(value.variables)
-    return [value] if isinstance(value, (keras.Variable, tf.Variable)) else []
+    return [value] if kinds.is_a(value, "Variable") else []
 
 
 def _is_our_clock(value: Any) -> bool:
@@ -127,13 +126,13 @@ def _is_our_clock(value: Any) -> bool:
     return is_measured and any(started <= value <= clock() for started, clock in zip(_STARTED, _CLOCKS))
 
 
-def _signature(value: Any) -> Any:
+def signature(value: Any) -> Any:
     """Changes with the value. Of a large array it reads a sample."""
     if isinstance(value, dict):
-        return _signature(list(value.items()))
+        return signature(list(value.items()))
     if isinstance(value, (list, tuple)):
-        return list(map(_signature, value))
-    if isinstance(value, np.ndarray) or keras.ops.is_tensor(value):
+        return list(map(signature, value))
+    if isinstance(value, np.ndarray) or kinds.is_tensor(value):
         flat = np.ravel(value)
         return np.shape(value), zlib.crc32(flat[:: flat.size // _SAMPLE + 1].tobytes())
     return value
@@ -145,11 +144,9 @@ def _copy(value: Any) -> Any:
     return list(map(_copy, value)) if type(value) is list else value
 
 
-def _is_data(value: Any) -> bool:
+def is_data(value: Any) -> bool:
     if type(value) in (list, tuple):
-        return all(map(_is_data, value))
+        return all(map(is_data, value))
     if type(value) is dict:
-        return _is_data(list(value.items()))
-    if keras.ops.is_tensor(value):
-        return isinstance(value, tf.__internal__.EagerTensor)
-    return value is None or isinstance(value, (int, float, str, np.generic, np.ndarray))
+        return is_data(list(value.items()))
+    return value is None or kinds.is_tensor(value) or isinstance(value, (int, float, str, np.generic, np.ndarray))

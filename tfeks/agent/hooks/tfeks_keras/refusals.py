@@ -18,10 +18,10 @@ def check_keras(keras: Any) -> None:
             f"strategy: keras needs Keras 3.10 or later, and this environment has {keras.__version__}. "
             "Use the default image, or add a newer keras to training.requirements."
         )
-    if keras.backend.backend() != "tensorflow":
+    if keras.backend.backend() not in ("tensorflow", "jax"):
         task.fail(
-            f"strategy: keras needs the tensorflow backend, and the script uses {keras.backend.backend()}. "
-            "Remove its setting of KERAS_BACKEND."
+            f"strategy: keras needs the tensorflow or jax backend, and the script uses {keras.backend.backend()}. "
+            "Change its KERAS_BACKEND, or use strategy: pytorch."
         )
 
 

@@ -8,18 +8,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import tensorflow as tf
-
 from .epochs import Epochs
 from .generators import Generators, States
+from .kinds import is_dataset
 
 
 class Replay:
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, model: Any, options: dict[str, Any]) -> None:
         """At the start of a fit, before anything has drawn a number."""
         self.epoch = self.validations = 0  # how many this fit has done
-        self._options = options
-        self._generators = Generators()
+        self._model, self._options = model, options
+        self._generators = Generators(model)
         self._start = self._noted = self._generators.read()
         self._edges: dict[tuple[int, str], States] = {}  # each has what changed since the one before
 
@@ -44,9 +43,9 @@ class Replay:
             epochs.skip_epoch()
             self.epoch += 1
         self.validations = saved.get("validations", 0)
-        if isinstance(data := self._options.get("validation_data"), tf.data.Dataset):  # it may be shuffled too
-            steps = self._options.get("validation_steps")
-            validation = Epochs(x=data, steps_per_epoch=steps, steps_per_execution=epochs.steps_per_execution)
+        if is_dataset(data := self._options.get("validation_data")):  # it may be shuffled too
+            steps, at_once = self._options.get("validation_steps"), epochs.steps_per_execution
+            validation = type(epochs)(self._model, x=data, steps_per_epoch=steps, steps_per_execution=at_once)
             for _ in range(self.validations):
                 validation.reset()
                 validation.skip_epoch()

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from . import curves, ending, files, inheritance, serving, state, task
-from .cluster import control
+from .peers import control
 
 _last: list[Any] = []  # the model of the latest fit, and the form of its batches
 _WAIT_AFTER_ERROR = 60  # seconds
@@ -20,7 +20,7 @@ def remember(model: Any, spec: Any) -> None:
 
 
 def finish() -> None:
-    control.gather("the end of the script", timeout=_WAIT_AFTER_ERROR if ending.interrupted else 0)
+    control.gather("the end of the script", timeout=_WAIT_AFTER_ERROR if ending.interrupted else None)
     if task.IS_LEAD:
         files.drop_claims()
     if _last:
@@ -41,9 +41,9 @@ def _publish(model: Any, spec: Any) -> None:
     for name in ours.read_text().split() if ours.exists() else ():  # an earlier attempt's
         shutil.rmtree(folder / name) if (folder / name).is_dir() else (folder / name).unlink(missing_ok=True)
     with files.unmanaged():
+        _save(model, staging)
         if not [*folder.glob("saved_model.pb"), *folder.glob("[0-9]*/saved_model.pb")]:
             _export(model, spec, staging)
-        _save(model, staging)
     names = [path.name for path in staging.iterdir() if not (folder / path.name).exists()]
     ours.write_text("\n".join(names))
     for name in sorted(names, key=lambda name: name == "saved_model.pb"):
@@ -52,14 +52,20 @@ def _publish(model: Any, spec: Any) -> None:
 
 
 def _export(model: Any, spec: Any, folder: Path) -> None:
+    exported = folder / "exported"
     try:
-        serving.export(model, spec, folder)
+        if task.backend() == "tensorflow":
+            serving.export(model, spec, exported)
+        else:
+            serving.convert(folder / "model.keras", exported)
     except OSError:
         raise
     except Exception as error:  # such as a GAN, which has no call()
-        shutil.rmtree(folder)
-        folder.mkdir()
         task.note(f"model/ has no SavedModel, because Keras cannot export this model: {_first_line(error)}")
+    else:
+        for path in exported.iterdir():
+            path.rename(folder / path.name)
+    shutil.rmtree(exported, ignore_errors=True)
 
 
 def _save(model: Any, folder: Path) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 
 @contextmanager
@@ -21,6 +23,17 @@ def portable(model: Any) -> Iterator[None]:
                 stack.callback(setattr, layer, "use_cudnn", layer.use_cudnn)
                 layer.use_cudnn = False
         yield
+
+
+def convert(saved: Path, folder: Path) -> None:
+    """Exports a model of JAX's from the other backend. JAX's own export runs only on a TensorFlow as new as it is."""
+    plain = {name: value for name, value in os.environ.items() if name != "TFEKS_KERAS"}
+    program = f"import runpy; runpy.run_path({__file__!r}, run_name='__main__')"
+    command = [sys.executable, "-c", program, str(saved), str(folder)]
+    env = plain | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise RuntimeError((re.findall(r"(?m)^[\w.]+Error: (.*)", done.stderr) or [done.stderr[-500:]])[-1])
 
 
 def export(model: Any, spec: Any, folder: Path) -> None:
@@ -45,6 +58,8 @@ def export(model: Any, spec: Any, folder: Path) -> None:
 
 
 def _spec(path: Any, given: Any) -> Any:
+    import tensorflow as tf  # a script on JAX needs it only here
+
     if not isinstance(given, (tf.TensorSpec, keras.KerasTensor)):
         return given
     name = "_".join(map(str, path)) if path and isinstance(path[-1], str) else None
@@ -62,3 +77,7 @@ def _output_names(model: Any) -> list[str]:
 
 def _is_automatic(name: str, stem: str) -> bool:
     return bool(re.fullmatch(rf"({stem})(_\d+)?", name))
+
+
+if __name__ == "__main__":
+    export(keras.saving.load_model(sys.argv[1], compile=False, safe_mode=False), None, Path(sys.argv[2]))

@@ -10,8 +10,8 @@ import keras
 import numpy as np
 
 from . import task
-from .cluster import control
-from .devices import copies, replicas
+from .devices import copies, value_of
+from .peers import control
 
 # How far rounding may part the replicas in an epoch, by a number's bytes. GPUs add sparse updates in any order.
 _DRIFT = {2: 0.05, 4: 1e-3, 8: 1e-3}
@@ -29,28 +29,32 @@ def variables(model: Any, used: Sequence[Any]) -> list[Any]:
     return list({id(variable): variable for variable in found if id(variable) not in metrics}.values())
 
 
-def unknown(graph: Any, known: list[Any]) -> list[Any]:
-    """The variables of a traced step that Keras does not list, such as a counter of the script's, in order of use."""
-    if graph is None:
-        return []
-    found = {id(first.handle): first for first in (copies(each)[0] for each in graph.variables)}
-    for each in (*known, *replicas().shares, replicas().findings):
-        found.pop(id(copies(each)[0].handle), None)
-    return [found[id(handle)] for handle in graph.external_captures if id(handle) in found]
+def metric_variables(model: Any) -> list[Any]:
+    return list({id(variable): variable for variable in model.metrics_variables}.values())
 
 
 def snapshot(group: list[Any]) -> list[Any]:
-    """Tensors, which cost nothing until the variable changes."""
-    return [copies(variable)[0].read_value() for variable in group]
+    return list(map(value_of, group))
 
 
 def read(group: list[Any]) -> list[Any]:
-    return [value.numpy() for value in snapshot(group)]
+    return list(as_numpy(snapshot(group)))
 
 
 def as_numpy(tree: Any) -> Any:
     """With arrays in the place of tensors, and of the variables that some metrics give as their result."""
-    return keras.tree.map_structure(lambda each: each.numpy() if hasattr(each, "numpy") else each, tree)
+
+    def convert(value: Any) -> Any:
+        return value.numpy() if hasattr(value, "numpy") else np.array(value) if keras.ops.is_tensor(value) else value
+
+    return keras.tree.map_structure(convert, tree)
+
+
+def as_numbers(logs: Any) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        return value.item() if isinstance(value, (np.generic, np.ndarray)) and not value.ndim else value
+
+    return dict(keras.tree.map_structure(convert, as_numpy(dict(logs))))
 
 
 def fits(group: list[Any], values: list[Any]) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 import sys
 import time
@@ -13,6 +15,8 @@ from typing import BinaryIO, NoReturn
 INDEX, WORKERS = int(os.environ["TFEKS_INDEX"]), int(os.environ["TFEKS_WORKERS"])
 IS_LEAD = INDEX == 0
 EXACT = os.environ["TFEKS_KERAS"] != "inexact"
+HAS_GPUS = os.environ.get("TFEKS_KERAS_GPUS", "0") != "0"
+USES_NCCL = "TFEKS_KERAS_RING" not in os.environ
 RUN_DIR = Path(os.environ["TFEKS_RUN_DIR"])
 CHECKPOINTS = RUN_DIR / "checkpoints" / "keras"  # `resumeFrom` copies it to another run
 STATE_DIR = RUN_DIR / ".keras"  # what concerns only this run
@@ -21,13 +25,31 @@ WORK_DIR = Path(os.environ["TFEKS_WORK_DIR"])  # holds this worker's home and wo
 _OWNER = "TFEKS_KERAS_PROCESS"
 _PULSE_SECONDS = 5
 _pulsed = 0.0
+_port_is_free = True
+
+
+def addresses() -> list[str]:
+    return list(json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"])
+
+
+def backend() -> str:
+    """Keras's, or the one that it would have if it were imported now."""
+    config = sys.modules.get("keras.src.backend.config")
+    return str(config.backend()) if config else os.environ.get("KERAS_BACKEND") or "tensorflow"
 
 
 def claim() -> bool:
-    """The first process to import TensorFlow is the worker. Those that it starts are only its helpers."""
+    """The first process to import the framework is the worker. Those that it starts are only its helpers."""
     if "--multiprocessing-fork" not in getattr(sys, "orig_argv", sys.argv):
         os.environ.setdefault(_OWNER, str(os.getpid()))
     return is_worker()
+
+
+def take_port() -> bool:
+    """A worker has one, for the server of one framework."""
+    global _port_is_free
+    is_free, _port_is_free = _port_is_free, False
+    return is_free
 
 
 def is_worker() -> bool:
@@ -36,6 +58,13 @@ def is_worker() -> bool:
 
 def note(message: str) -> None:
     print(f"tfeks: {message}", file=sys.stderr, flush=True)
+
+
+@functools.cache
+def note_once(message: str) -> None:
+    """For all workers."""
+    if IS_LEAD:
+        note(message)
 
 
 def fail(message: str) -> NoReturn:

@@ -12,8 +12,8 @@ import keras
 import numpy as np
 
 from . import state, task
-from .cluster import control
 from .patches import wrap
+from .peers import control
 
 _tables: list[tuple[str, Any]] = []  # not looked at yet, each with its layer's name
 _digests: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()

@@ -9,8 +9,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from . import rows, task
-from .patches import wrap
+from .. import task
+from ..patches import wrap
+from . import rows
 from .replica import Replica, current, dividing
 
 _worth_dividing: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()

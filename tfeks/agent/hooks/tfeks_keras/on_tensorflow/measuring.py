@@ -15,8 +15,10 @@ import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
 
-from . import draws, feed, rows, state, tolerance
-from .devices import copies, replicas
+from .. import state
+from ..feeding import feed
+from . import draws, rows, tolerance
+from .devices import copies, replicas, unknown
 from .replica import Probe
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class Bench:
         self.mixed = [(each, each.dtype_policy) for each in layers if each.dtype_policy.name.startswith("mixed_")]
         self.widened = False  # those layers compute in 32 bits, whose rounding hides far less
         known = [*state.variables(model, step.usage.optimizers), *model.metrics_variables]
-        self._others = state.unknown(graph, known)
+        self._others = unknown(graph, known)
         self._group = [*known, *self._others]
         self._unbuilt = graph is None and not all(layer.built for layer in model._flatten_layers())
         self._saved = [[copy.read_value() for copy in copies(each)] for each in self._group]  # copied only on a write

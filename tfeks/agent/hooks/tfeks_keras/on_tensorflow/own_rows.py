@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 from keras.src.losses import loss as losses
 
-from . import state, task
-from .cluster import control
+from .. import state, task
+from ..patches import wrap
+from ..peers import control
 from .devices import copies, replicas
-from .patches import wrap
 from .replica import dividing
 
 # Keras's own losses and metrics that are made of sums over rows, by their names in lower case without underscores.
@@ -82,13 +82,9 @@ def _update_mean(update: Callable[..., Any], metric: Any, values: Any, sample_we
     return update(metric, values, sample_weight=sample_weight)
 
 
-def metric_variables(model: Any) -> list[Any]:
-    return list({id(variable): variable for variable in model.metrics_variables}.values())
-
-
 def place_metrics(model: Any, totals: list[Any], *, here: bool) -> None:
     """The totals go in this worker's first replica, or nowhere, and the others start from zero."""
-    for variable, total in zip(metric_variables(model), totals):
+    for variable, total in zip(state.metric_variables(model), totals):
         for number, copy in enumerate(copies(variable)):
             copy.assign(total if here and number == 0 else np.zeros_like(total))
 
@@ -99,7 +95,7 @@ def pooled_logs(model: Any, logs: Any, *, going_on: bool) -> dict[str, Any]:
     results = state.as_numpy(replicas().run(lambda _: model.get_metrics_result()))
     # The script's own step may have chosen the logs. Those that are a metric's result, under any name, get its total.
     shown = {key: [name for name in results if np.array_equal(results[name], value)] for key, value in logs.items()}
-    own = [sum(copy.numpy() for copy in copies(variable)) for variable in metric_variables(model)]
+    own = [sum(copy.numpy() for copy in copies(variable)) for variable in state.metric_variables(model)]
     reports = control.gather("the end of a batch", (shown, logs, own))
     totals = [sum(each) for each in zip(*(report[2] for report in reports))]
     place_metrics(model, totals, here=True)

@@ -20,8 +20,8 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.ops import gen_random_ops, gen_stateless_random_ops, gen_stateless_random_ops_v2
 
-from . import seeds
-from .patches import around, wrap
+from .. import seeds
+from ..patches import around, wrap
 from .replica import current
 
 _SEED_STRIDE = 1_000_003

@@ -23,7 +23,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
-from . import cluster, task
+from .. import task
+from . import collectives, compiling
 from .devices import replicas
 
 _current = threading.local()
@@ -33,7 +34,7 @@ _current = threading.local()
 class Usage:
     """What a step turns out to use, beside the model."""
 
-    optimizers: list[Any] = field(default_factory=list)
+    optimizers: list[Any]
     generators: list[Any] = field(default_factory=list)  # that draw for the whole batch, on every replica alike
     graph: Any = None  # in which gradients are applied
 
@@ -71,6 +72,7 @@ class Replica:
     shrunk: set[int] = field(default_factory=set)  # the optimizers whose scaled loss has been divided by `count`
     sparse: int = 0  # gradients so far
     _sums: int = 0
+    _timing: bool = False
 
     @property
     def index(self) -> int:
@@ -89,23 +91,43 @@ class Replica:
         finally:
             self.divided = before
 
-    def totals(self, values: list[Any]) -> list[Any]:
-        """Each tensor's sum over the replicas. They go in one message, since each costs a round trip."""
+    @contextmanager
+    def timed(self, inputs: list[Any]) -> Iterator[list[Any]]:
+        """Counts as communication the time from the last of `inputs` to the last of what is added to the list."""
+        results: list[Any] = []
+        is_timed = not (self._timing or self.number or tf.executing_eagerly()) and replicas().can_time
+        before, self._timing = self._timing, True
+        yield results
+        self._timing = before
+        if is_timed:
+            with tf.device("CPU:0"):
+                times = []
+                for awaited in (inputs, results):
+                    with tf.control_dependencies(awaited):
+                        times.append(tf.timestamp())
+                replicas().communicated.assign_add(times[1] - times[0], read_value=False)
+
+    def totals(self, values: list[Any], weight: Any = None) -> list[Any]:
+        """Each tensor's sum over the replicas. They go in one message, since each costs a round trip.
+
+        With a `weight` they are a bucket of gradients.
+        """
         narrow = all(value.dtype in (tf.float16, tf.bfloat16, tf.float32, tf.bool) for value in values)
         shapes = [value.shape if value.shape.is_fully_defined() else tf.shape(value) for value in values]
         sizes = [math.prod(s) if isinstance(s, tf.TensorShape) else tf.reduce_prod(s) for s in shapes]
         flat = tf.concat(
             [tf.cast(tf.reshape(value, [-1]), tf.float32 if narrow else tf.float64) for value in values], 0
         )
-        pieces = tf.split(self.total(flat), sizes)
+        is_bucket = weight is not None
+        pieces = tf.split(self.total(flat * tf.cast(weight, flat.dtype) if is_bucket else flat, is_bucket), sizes)
         return [
             tf.ensure_shape(tf.cast(tf.reshape(piece, shape), value.dtype), value.shape)
             for piece, shape, value in zip(pieces, shapes, values)
         ]
 
-    def total(self, flat: Any) -> Any:
+    def total(self, flat: Any, is_bucket: bool = False) -> Any:
         """Of a vector. Its gradient is one such sum too, to any order."""
-        return tf.custom_gradient(lambda value: (self.add(value), self.backward))(flat)
+        return tf.custom_gradient(lambda value: (self.add(value, is_bucket), self.backward))(flat)
 
     def backward(self, upstream: Any) -> Any:
         """The gradient of a sum over the replicas."""
@@ -114,7 +136,7 @@ class Replica:
         share = tf.cast(self.share, upstream.dtype)
         return tf.math.divide_no_nan(self.total(upstream * share), share)
 
-    def add(self, flat: Any) -> Any:
+    def add(self, flat: Any, is_bucket: bool = False) -> Any:
         """The same, with no gradient."""
         group, eager = replicas(), tf.executing_eagerly()
         self._sums += 1
@@ -128,7 +150,13 @@ class Replica:
             if eager:
                 return tf.identity(merged)
         name = None if eager or not flat.shape.is_fully_defined() else (self.kind, self._sums)
-        return cluster.total(flat, cluster.REPLICA_GROUP, self.count, name, order=group.shares[self.number])
+        # On the ring a bucket need not wait for the small sums of the layers before it. XLA could tie two orders up.
+        is_apart = is_bucket and name and not group.has_nccl and not compiling.is_wanted(self.model)
+        order = (group.bucket_orders if is_apart else group.shares)[self.number]
+        with self.timed([flat]) as results:
+            nccl = group.has_nccl and not eager
+            results.append(collectives.total(flat, collectives.REPLICA_GROUP, self.count, name, order, nccl=nccl))
+        return results[0]
 
     @functools.cached_property
     def _layers(self) -> list[Any]:
@@ -139,7 +167,7 @@ def _add_eagerly(strategy: Any, values: Any) -> Any:
     """A collective operation would block the first local replica before the next has had its turn."""
     with tf.device("CPU:0"):
         local = tf.add_n(strategy.experimental_local_results(values))
-        return cluster.total(local, cluster.WORKER_GROUP, task.WORKERS, None) if task.WORKERS > 1 else local
+        return collectives.total(local, collectives.WORKER_GROUP, task.WORKERS, None) if task.WORKERS > 1 else local
 
 
 def current() -> Replica | None:

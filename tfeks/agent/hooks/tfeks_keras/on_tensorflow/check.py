@@ -10,8 +10,9 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import findings, refusals, task, tolerance
-from .cluster import control
+from .. import refusals, task
+from ..peers import control
+from . import findings, tolerance
 from .devices import replicas
 from .layers import named
 from .measuring import Bench, Measured

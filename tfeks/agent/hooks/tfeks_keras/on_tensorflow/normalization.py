@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from . import task
-from .patches import wrap
+from .. import task
+from ..patches import wrap
 from .replica import Replica, current, dividing
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -43,20 +43,30 @@ def cut(part: Any, start: Any, count: Any, known: int | None) -> Any:
     return piece
 
 
+class Window(NamedTuple):
+    """A worker's tensors have only some of a batch's rows."""
+
+    rows: Any  # of the batch
+    first: Any
+    known: int | None  # `rows`, if that is the same in every batch
+
+
 class Rows:
     """The first replicas take one more where the rows do not divide. One with none borrows a row, with no share."""
 
-    def __init__(self, replica: Replica, first: Any) -> None:
-        self._replica, self._known = replica, first.shape[0] if first.shape.rank else None
-        index, count = replica.index, replica.count
-        self._all = first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+    def __init__(self, replica: Replica, first: Any, window: Window | None = None) -> None:
+        self._replica, index, count = replica, replica.index, replica.count
+        if window is None:
+            rows = first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+            window = Window(rows, 0, first.shape[0] if first.shape.rank else None)
+        self._all, self._first, self._known = window
         self._own = self._all // count + tf.cast(index < self._all % count, tf.int32)
         self._start = index * (self._all // count) + tf.minimum(index, self._all % count)
         self._taken = tf.maximum(self._own, 1)
         replicas().shares[replica.number].assign(tf.cast(self._own / tf.maximum(self._all, 1), tf.float32))
 
     def take(self, tree: Any) -> Any:
-        count, start = self._replica.count, tf.minimum(self._start, self._all - 1)
+        count, start = self._replica.count, tf.minimum(self._start, self._all - 1) - self._first
         known = self._known // count if self._known and self._known % count == 0 else None
         parts = [part for part in with_rows(tree) if not part.shape.rank or part.shape[0] != 1]  # those broadcast
         return replaced(tree, parts, [cut(part, start, self._taken, known) for part in parts])

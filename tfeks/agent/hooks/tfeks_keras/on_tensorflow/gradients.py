@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from . import findings, task
+from .. import steps, task
+from ..patches import wrap
+from . import findings
 from .devices import replicas
-from .patches import wrap
 from .replica import Replica, current
 
+_BUCKET = 1 << 21  # numbers, in one message of gradients
 _DIGIT = 1 << 16  # an index travels as two digits, each exact in 32-bit floating point
 
 
@@ -47,11 +49,7 @@ def _apply(apply: Callable[..., Any], optimizer: Any, grads: Any, trainable_vari
     """Ahead of clipping, accumulation and the check for overflow, which must all see the whole batch's gradient."""
     replica = current()
     if replica is None and replicas().count > 1:
-        task.fail(
-            "The script applies gradients outside model.fit, in a loop of its own or with train_on_batch. "
-            "strategy: keras distributes only fit, so each worker would train alone. Move the step into the "
-            "model's train_step, or use strategy: all-reduce with tf.distribute."
-        )
+        steps.refuse_own_loop()
     if replica is None or replica.applying:
         return apply(optimizer, grads, trainable_variables)
     grads = _combined(replica, list(grads)) if replica.own_rows else grads
@@ -86,21 +84,44 @@ def _combined(replica: Replica, gradients: list[Any]) -> list[Any]:
         return gradients
 
     weight = replica.share if replica.own_rows else tf.constant(1 / replica.count, tf.float64)
-    message = [_weighted(each, weight) for each in dense.values()]
+    message = []
     for slices, sizes in zip(sparse.values(), counts):
         digits = tf.cast(tf.stack([slices.indices // _DIGIT, slices.indices % _DIGIT]), tf.float32)
         around = [tf.reduce_sum(sizes[: replica.index]), tf.reduce_sum(sizes[replica.index + 1 :])]
         message.append(tf.pad(digits, [[0, 0], around]))
         message.append(tf.pad(_weighted(slices.values, weight), [around] + [[0, 0]] * (slices.values.shape.rank - 1)))
-    totals = iter(replica.totals(message))
-    wholes = {i: tf.cast(next(totals), each.dtype) for i, each in dense.items()}
+    wholes = {}
+    with replica.timed([*dense.values(), *message]) as results:
+        for bucket in _buckets(dense):
+            sums = replica.totals([_wide(dense[i]) for i in bucket], weight=weight)
+            wholes.update({i: tf.cast(total, dense[i].dtype) for i, total in zip(bucket, sums)})
+            results.append(sums[0])
+        totals = iter(sums := replica.totals(message) if message else [])
+        results += sums[:1]
     for (i, slices), sizes, key in zip(sparse.items(), counts, keys):
         wholes[i] = _joined(slices, next(totals), next(totals), sizes, key)
     return [wholes.get(i) for i in range(len(gradients))]
 
 
+def _buckets(gradients: dict[int, Any]) -> Iterator[list[int]]:
+    """The last layers' come first, so that they travel while the backward pass goes on."""
+    bucket, size = [], 0
+    for i in reversed(gradients):
+        bucket.append(i)
+        size += gradients[i].shape.num_elements() or 0
+        if size >= _BUCKET:
+            yield bucket
+            bucket, size = [], 0
+    if bucket:
+        yield bucket
+
+
+def _wide(gradient: Any) -> Any:
+    return tf.cast(gradient, tf.float64 if gradient.dtype == tf.float64 else tf.float32)
+
+
 def _weighted(gradient: Any, weight: Any) -> Any:
-    wide = tf.cast(gradient, tf.float64 if gradient.dtype == tf.float64 else tf.float32)
+    wide = _wide(gradient)
     return wide * tf.cast(weight, wide.dtype)
 
 

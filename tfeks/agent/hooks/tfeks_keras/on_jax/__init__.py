@@ -1,0 +1,1 @@
+"""The step on JAX, whose compiler divides it exactly."""

@@ -1,0 +1,62 @@
+"""Where the time of the latest epoch has gone, for `tfeks status`."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from . import task
+
+_FILE = task.STATE_DIR / "speed.json"  # the launcher reads it
+_INTERVAL = 10  # seconds
+_undivided: list[str] = []
+
+
+def note_undivided(cause: str) -> None:
+    if cause not in _undivided:
+        _undivided.append(cause)
+    task.note_once(f"more workers do not speed up this input: {cause}.")
+
+
+def begin_fit() -> None:
+    _undivided.clear()
+
+
+class Meter:
+    """It runs from an epoch's first batch to its last, and so leaves out validation."""
+
+    def __init__(self) -> None:
+        self._began: float | None = None
+        self._due = self._talked = self.waited = 0.0
+        self.rows = 0
+
+    def start(self, talked: float) -> None:
+        """`talked` counts the seconds of communication so far."""
+        self._began, self._talked, self.waited, self.rows = time.perf_counter(), talked, 0.0, 0
+
+    def stop(self) -> None:
+        self._began = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._began is not None
+
+    @property
+    def is_due(self) -> bool:
+        return self._began is not None and time.perf_counter() > max(self._due, self._began + _INTERVAL)
+
+    def report(self, talked: float | None) -> None:
+        if self._began is None or not self.rows or not task.IS_LEAD:
+            return
+        now = time.perf_counter()
+        seconds, self._due = now - self._began, now + _INTERVAL
+        waiting = self.waited / seconds
+        figures = {
+            "examples_per_second": self.rows / seconds,
+            "input": waiting,
+            "communication": None if talked is None else min((talked - self._talked) / seconds, 1 - waiting),
+            "undivided": next(iter(_undivided), ""),
+        }
+        _FILE.parent.mkdir(parents=True, exist_ok=True)
+        _FILE.with_suffix(".partial").write_text(json.dumps(figures))
+        _FILE.with_suffix(".partial").replace(_FILE)
