@@ -11,7 +11,9 @@ from .measure import report
 
 RATE = "1gbit"
 STEPS = 4
+# A pod has a thread for each of its node's cores. With only one, no message is handled while an operation runs.
 FIT = f"""
+os.environ["TF_NUM_INTEROP_THREADS"] = "2"
 import keras, numpy as np
 BATCH = 512 // PART
 model = keras.Sequential([keras.Input((1000,)), *(keras.layers.Dense(1000, "relu") for _ in range(25))])

@@ -44,10 +44,14 @@ def is_wanted(model: Any) -> bool:
     return bool(model.jit_compile or (model in _by_default and model.distribute_strategy.num_replicas_in_sync > 1))
 
 
-def mark(graph: Any) -> None:
-    """While it is traced. What is pinned to the CPU, such as cutting the batch, stays out."""
-    yes = tf.compat.v1.AttrValue(b=True)
-    on_gpus = bool(tf.config.list_logical_devices("GPU"))
+def mark(graph: Any, ends: set[str]) -> None:
+    """While it is traced. What is pinned to the CPU, such as cutting the batch, stays out.
+
+    A stretch also ends where a bucket of gradients is full, or that would wait for the whole backward pass.
+    """
+    on_gpus, stretch = bool(tf.config.list_logical_devices("GPU")), 0
     for op in graph.get_operations():
         if not _LEFT_OUT.fullmatch(op.type) and not (on_gpus and "CPU" in op.device):
-            op._set_attr("_XlaCompile", yes)
+            op._set_attr("_XlaCompile", tf.compat.v1.AttrValue(b=True))
+            op._set_attr("_XlaScope", tf.compat.v1.AttrValue(s=f"stretch_{stretch}".encode()))
+        stretch += op.type == "CollectiveReduceV2" or op.name in ends

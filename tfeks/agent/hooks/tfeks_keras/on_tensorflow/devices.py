@@ -18,6 +18,7 @@ from . import collectives
 
 _MirroredStrategy = tf.distribute.MirroredStrategy
 _construct_mirrored = _MirroredStrategy.__init__  # the script's own calls are refused
+_LANES = 8  # buckets that travel at once on the ring, where one alone leaves the link idle between its turns
 _FINDINGS = 4096  # more than one model needs
 
 
@@ -31,11 +32,12 @@ class Replicas:
         self.count = len(self.devices) * task.WORKERS  # over all workers
         self.first = len(self.devices) * task.INDEX
         # The fraction of the current batch that each replica holds. In variables, they reach any nested tf.function.
-        self.shares, self.bucket_orders = [], []
+        self.shares = []
+        self.lanes = []  # for each replica, what orders its buckets of gradients
         for device in self.devices:
             with tf.device(device):
                 self.shares.append(tf.Variable(0.0, trainable=False))
-                self.bucket_orders.append(tf.Variable(0.0, trainable=False))
+                self.lanes.append([tf.Variable(0.0, trainable=False) for _ in range(_LANES)])
         with tf.device("CPU:0"):
             self.findings = tf.Variable(tf.zeros(_FINDINGS, tf.bool), trainable=False)
             self.communicated = tf.Variable(0.0, trainable=False, dtype=tf.float64)  # seconds, as the first replica has
@@ -120,7 +122,7 @@ def unknown(graph: Any, known: list[Any]) -> list[Any]:
         return []
     group = replicas()
     found = {id(first.handle): first for first in (copies(each)[0] for each in graph.variables)}
-    for each in (*known, *group.shares, *group.bucket_orders, group.findings, group.communicated):
+    for each in (*known, *group.shares, *tf.nest.flatten(group.lanes), group.findings, group.communicated):
         found.pop(id(copies(each)[0].handle), None)
     return [found[id(handle)] for handle in graph.external_captures if id(handle) in found]
 

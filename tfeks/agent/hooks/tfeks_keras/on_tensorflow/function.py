@@ -68,7 +68,7 @@ class Function:
         step, count = self._step, self._count
         logs = replicas().run(lambda n: step.on_replica(tensors.pack(self._given, flat), n, count, window=window))
         if count > 1 and not tf.executing_eagerly() and compiling.is_wanted(step.model):
-            compiling.mark(tf.compat.v1.get_default_graph())
+            compiling.mark(tf.compat.v1.get_default_graph(), step.usage.bucket_ends)
         return logs
 
 

@@ -14,7 +14,7 @@ from . import findings
 from .devices import replicas
 from .replica import Replica, current
 
-_BUCKET = 1 << 21  # numbers, in one message of gradients
+_BUCKET = 1_000_000  # numbers, in one message of gradients
 _DIGIT = 1 << 16  # an index travels as two digits, each exact in 32-bit floating point
 
 
@@ -93,6 +93,8 @@ def _combined(replica: Replica, gradients: list[Any]) -> list[Any]:
     wholes = {}
     with replica.timed([*dense.values(), *message]) as results:
         for bucket in _buckets(dense):
+            if not tf.executing_eagerly():
+                replica.usage.bucket_ends.add(max((dense[i].op for i in bucket), key=lambda op: op._id).name)
             sums = replica.totals([_wide(dense[i]) for i in bucket], weight=weight)
             wholes.update({i: tf.cast(total, dense[i].dtype) for i, total in zip(bucket, sums)})
             results.append(sums[0])

@@ -36,6 +36,7 @@ class Usage:
 
     optimizers: list[Any]
     generators: list[Any] = field(default_factory=list)  # that draw for the whole batch, on every replica alike
+    bucket_ends: set[str] = field(default_factory=set)  # the operation that gives each bucket its last gradient
     graph: Any = None  # in which gradients are applied
 
 
@@ -152,7 +153,8 @@ class Replica:
         name = None if eager or not flat.shape.is_fully_defined() else (self.kind, self._sums)
         # On the ring a bucket need not wait for the small sums of the layers before it. XLA could tie two orders up.
         is_apart = is_bucket and name and not group.has_nccl and not compiling.is_wanted(self.model)
-        order = (group.bucket_orders if is_apart else group.shares)[self.number]
+        lanes = group.lanes[self.number] if is_apart else [group.shares[self.number]]
+        order = lanes[self._sums % len(lanes)]
         with self.timed([flat]) as results:
             nccl = group.has_nccl and not eager
             results.append(collectives.total(flat, collectives.REPLICA_GROUP, self.count, name, order, nccl=nccl))
