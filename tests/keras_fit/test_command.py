@@ -41,6 +41,31 @@ def test_ctrl_c_in_an_epoch_loses_no_batch_and_status_says_that_the_check_has_pa
     assert re.search(r"fit 1 resumed after batch \d+ of epoch 1", run.log("worker-0"))
     assert (len(batches.read_text()), run.record["checked"]) == (200, True)
     assert re.search(r"Exact: +checked", local.tfeks("status", "--local", run.path.name).stdout)
+    speed = run.record["speed"]
+    assert speed["examples_per_second"] < 8 / 0.02
+    assert 0 < speed["communication"] < 1 - speed["input"]
+
+
+@pytest.mark.slow
+def test_on_jax_status_says_where_the_time_goes_and_what_would_help(local):
+    script = """
+        os.environ["KERAS_BACKEND"] = "jax"
+        import keras, numpy as np
+
+        def batches():
+            while True:
+                time.sleep(0.3)
+                yield np.ones((8, 2)), np.ones(8)
+
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(batches(), steps_per_epoch=12)
+    """
+    local.configure(script, strategy="keras")
+    assert local.run(python=environments.python("keras-on-jax")).returncode == 0
+    shown = local.tfeks("status", "--local", local.run_directory().path.name).stdout
+    assert re.search(r"Speed: +[\d.]+ examples a second: \d+% waiting for input, \d+% computing, \d+% comm", shown)
+    assert re.search(r"To go faster: +More GPUs would not help, since every worker reads the whole generator", shown)
 
 
 @pytest.mark.slow
@@ -66,3 +91,14 @@ def test_exact_false_is_another_run_and_only_for_keras(local):
     assert ids[0] == ids[1] != ids[2]
     local.configure(SCRIPT, strategy="all-reduce", exact=False)
     assert "training.exact: false, but under all-reduce" in local.tfeks("validate").stderr
+
+
+def test_nccl_false_reaches_the_script_in_the_same_run_and_is_only_for_keras(local):
+    script = "(RUN / 'ring').write_text(os.environ.get('TFEKS_KERAS_RING', ''))"
+    local.configure(script, strategy="keras", worker={"replicas": 1})
+    run = local.run_directory().path
+    local.configure(script, strategy="keras", worker={"replicas": 1}, nccl=False)
+    assert local.run().returncode == 0
+    assert (run / "ring").read_text() == "1"
+    local.configure(script, strategy="all-reduce", nccl=False)
+    assert "training.nccl: false, but under all-reduce" in local.tfeks("validate").stderr

@@ -133,11 +133,13 @@ def _together(call: str, model: Any) -> Iterator[None]:
 def _inside(call: str, model: Any) -> Iterator[None]:
     _calls.append(call)
     _models.append(model)
+    before, speed.in_fit = speed.in_fit, call == "fit"
     try:
         yield
     finally:
         _calls.pop()
         _models.pop()
+        speed.in_fit = before
 
 
 @functools.cache

@@ -9,13 +9,13 @@ from . import task
 
 _FILE = task.STATE_DIR / "speed.json"  # the launcher reads it
 _INTERVAL = 10  # seconds
-_undivided: list[str] = []
+_undivided: dict[bool, str] = {}  # the cause for the training's input, and for any other
+in_fit = False
 
 
 def note_undivided(cause: str) -> None:
-    if cause not in _undivided:
-        _undivided.append(cause)
-    task.note_once(f"more workers do not speed up this input: {cause}.")
+    _undivided[in_fit] = cause
+    task.note_once(f"more workers do not speed up this input: {cause}. See Data in docs/keras.md.")
 
 
 def begin_fit() -> None:
@@ -46,16 +46,17 @@ class Meter:
         return self._began is not None and time.perf_counter() > max(self._due, self._began + _INTERVAL)
 
     def report(self, talked: float | None) -> None:
+        now = time.perf_counter()
+        self._due = now + _INTERVAL
         if self._began is None or not self.rows or not task.IS_LEAD:
             return
-        now = time.perf_counter()
-        seconds, self._due = now - self._began, now + _INTERVAL
+        seconds = now - self._began
         waiting = self.waited / seconds
         figures = {
             "examples_per_second": self.rows / seconds,
             "input": waiting,
             "communication": None if talked is None else min((talked - self._talked) / seconds, 1 - waiting),
-            "undivided": next(iter(_undivided), ""),
+            "undivided": _undivided.get(True, ""),
         }
         _FILE.parent.mkdir(parents=True, exist_ok=True)
         _FILE.with_suffix(".partial").write_text(json.dumps(figures))

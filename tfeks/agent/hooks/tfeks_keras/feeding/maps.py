@@ -95,10 +95,7 @@ class Maps:
         elif len(set().union(*reports, batches.gather(task.IS_LEAD and {trial()})[0])) > 1:
             self.alone = True
             _differing.append(True)
-            speed.note_undivided(
-                "worker 0 makes every batch, because a `map` gives other results on other workers. Sort what "
-                "os.listdir gives"
-            )
+            speed.note_undivided("worker 0 makes every batch, because a `map` gives other results on other workers")
 
     def _trial(self, start: Callable[[], Iterator[Batch]]) -> int | None:
         try:

@@ -90,7 +90,7 @@ class Turns:
             self.alone = True
             speed.note_undivided(
                 f"worker 0 makes every batch, because {type(self._dataset).__name__}.__getitem__ gives other batches "
-                "on other workers or in later calls. Sort what os.listdir gives, and let a batch depend on its index"
+                "on other workers or in later calls"
             )
         return (lambda: made[0]) if task.IS_LEAD else None
 

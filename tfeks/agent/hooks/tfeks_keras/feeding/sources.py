@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .. import speed, task
+from .. import refusals, speed, task
+from ..peers import control
 from .agreeing import Agreed
 from .batches import Batch
 from .feed import Feed, FeedAhead
@@ -53,22 +54,34 @@ def of_dataset(model: Any, dataset: Any, *, is_scripts: bool = True) -> Source:
     """Batches are flat lists of tensors. A pipeline of Keras's own only picks rows from arrays, or calls Python."""
     import tensorflow as tf
 
-    from . import maps, pipeline, tensors
+    from . import tensors
 
     with tf.device("CPU:0"):
-        if is_scripts and task.WORKERS > 1:
-            split = pipeline.split(dataset)
-            if split.obstacle:
-                speed.note_undivided(f"every worker runs the input pipeline as far as its `{split.obstacle}`")
-            if split.has_maps:
-                maker = maps.Maps(model, dataset, split)
-                _calls[-1].callback(maker.close)
-                return Source(dataset.element_spec, maker.start)
+        if is_scripts and task.WORKERS > 1 and (maker := _maps(model, dataset)):
+            _calls[-1].callback(maker.close)
+            return Source(dataset.element_spec, maker.start)
         return undivided(dataset.element_spec, tensors.batches_of(dataset, compared=task.WORKERS > 1))
+
+
+def _maps(model: Any, dataset: Any) -> Any:
+    from . import maps, pipeline
+
+    maker, cause = None, ""
+    try:
+        split = pipeline.split(dataset)
+        maker = maps.Maps(model, dataset, split) if split.has_maps else None
+        cause = split.obstacle and f"every worker runs the input pipeline as far as its `{split.obstacle}`"
+    except Exception as error:  # tf.data has more kinds of stage and of element than we know
+        cause = f"every worker runs the whole pipeline, which cannot be split ({refusals.summary(error)})"
+    if len(set(control.gather("the input", maker and (maker.by_rows, maker.is_dense)))) > 1:
+        maker, cause = None, "the workers have built different pipelines"
+    if cause:
+        speed.note_undivided(cause)
+    return maker
 
 
 def note_stream(adapter: Any) -> None:
     """For an input that can only be read from its start."""
     if task.WORKERS > 1 and type(adapter).__name__ != "ArrayDataAdapter":
-        kind = type(adapter).__name__.removesuffix("Adapter").removesuffix("Data")
-        speed.note_undivided(f"every worker reads the whole {kind}. A dense PyDataset or tf.data is divided")
+        kind = type(adapter).__name__.removesuffix("Adapter").replace("GeneratorData", "generator")
+        speed.note_undivided(f"every worker reads the whole {kind}")

@@ -13,6 +13,8 @@ import tensorflow as tf
 
 from .batches import Batch
 
+KINDS = tf.Tensor, tf.RaggedTensor, tf.SparseTensor  # that have rows
+
 
 def specs(spec: Any) -> list[Any]:
     return list(tf.nest.flatten(_present(spec), expand_composites=True))
@@ -73,7 +75,9 @@ def batches_of(dataset: Any, *, compared: bool) -> Callable[[], Iterator[Batch]]
         absent = type(None), tf.experimental.Optional
         parts = [part for part in tf.nest.flatten(batch) if not isinstance(part, absent)]
         tensors = tf.nest.flatten(parts, expand_composites=True)
-        lengths = [_length(part) for part in parts if part.shape.rank != 0] or [tf.constant(0, tf.int64)]
+        lengths = [_length(part) for part in parts if isinstance(part, KINDS) and part.shape.rank != 0] or [
+            tf.constant(0, tf.int64)
+        ]
         size = tf.add_n([_bytes(tensor) for tensor in tensors])
         summary = [tf.reduce_min(lengths), tf.reduce_max(lengths), size, _fingerprint(tensors) if compared else 0]
         return tf.stack(summary), *tensors

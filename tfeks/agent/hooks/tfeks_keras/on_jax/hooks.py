@@ -67,6 +67,8 @@ def _as_arrays(batch: Any) -> Any:
 
 
 def install(make_epochs: Callable[..., Any]) -> None:
+    if not (task.EXACT and task.USES_NCCL):
+        task.fail("On JAX a step is always exact, and GPUs always use NCCL. Remove `exact` and `nccl` from training.")
     wrap(keras.Model, "_symbolic_build", _symbolic_build)
     wrap(keras.Model, "state_sync" if hasattr(keras.Model, "state_sync") else "jax_state_sync", _state_sync)
     if hasattr(keras.Model, "_enforce_jax_state_sharding"):  # in Keras 3.10 it would keep the state on one device

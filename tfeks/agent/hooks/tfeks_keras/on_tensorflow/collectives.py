@@ -44,7 +44,7 @@ def total(value: Any, group: int, size: int, name: object, order: Any = None, *,
     every replica starts its sums in one order, so those that ask for it must all have the same `order`.
     """
     if name is None:
-        key = tf.size(value) * 2 + int(value.dtype == tf.float64)
+        key = tf.size(value) * 4 + 2 * nccl + int(value.dtype == tf.float64)
     else:
         key = zlib.crc32(repr((group, name, value.dtype.name, str(value.shape))).encode()) >> 1
     return tf.raw_ops.CollectiveReduceV2(

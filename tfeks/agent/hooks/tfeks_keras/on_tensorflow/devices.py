@@ -33,11 +33,11 @@ class Replicas:
         self.first = len(self.devices) * task.INDEX
         # The fraction of the current batch that each replica holds. In variables, they reach any nested tf.function.
         self.shares = []
-        self.lanes = []  # for each replica, what orders its buckets of gradients
+        self.lanes = []  # for each replica, what orders its sums: one for all of them, and more for buckets
         for device in self.devices:
             with tf.device(device):
                 self.shares.append(tf.Variable(0.0, trainable=False))
-                self.lanes.append([tf.Variable(0.0, trainable=False) for _ in range(_LANES)])
+                self.lanes.append([tf.Variable(0.0, trainable=False) for _ in range(1 + _LANES)])
         with tf.device("CPU:0"):
             self.findings = tf.Variable(tf.zeros(_FINDINGS, tf.bool), trainable=False)
             self.communicated = tf.Variable(0.0, trainable=False, dtype=tf.float64)  # seconds, as the first replica has

@@ -153,7 +153,7 @@ class Replica:
         name = None if eager or not flat.shape.is_fully_defined() else (self.kind, self._sums)
         # On the ring a bucket need not wait for the small sums of the layers before it. XLA could tie two orders up.
         is_apart = is_bucket and name and not group.has_nccl and not compiling.is_wanted(self.model)
-        lanes = group.lanes[self.number] if is_apart else [group.shares[self.number]]
+        lanes = group.lanes[self.number][1:] if is_apart else group.lanes[self.number][:1]
         order = lanes[self._sums % len(lanes)]
         with self.timed([flat]) as results:
             nccl = group.has_nccl and not eager

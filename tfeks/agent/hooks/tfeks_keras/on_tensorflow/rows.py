@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from ..feeding.tensors import KINDS
 from . import findings
 from .devices import replicas
 from .replica import Figure, Replica
@@ -15,8 +16,7 @@ _RIDERS = ("_keras_mask", "_keras_logits")  # attributes of a tensor that layers
 
 
 def with_rows(tree: Any) -> list[Any]:
-    kinds = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
-    return [part for part in keras.tree.flatten(tree) if isinstance(part, kinds) and part.shape.rank != 0]
+    return [part for part in keras.tree.flatten(tree) if isinstance(part, KINDS) and part.shape.rank != 0]
 
 
 def _carried(tensor: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from .. import refusals, state, steps, task
@@ -93,7 +94,7 @@ class Step(steps.Step):
         """Into one call of TensorFlow. The answer is the same on every worker."""
         first = alike[0]
         is_usual = batch.rows >= replicas().count and not self._is_unchecked(first) and not self.model.run_eagerly
-        forms = [(each.rows, each.first, [part.shape for part in each.data]) for each in (first, batch)]
+        forms = [(each.rows, each.first, list(map(np.shape, each.data))) for each in (first, batch)]
         return is_usual and forms[0] == forms[1] and batch.size * (len(alike) + 1) <= BLOCK_BYTES
 
     def _run(self, function: Function, alike: list[Batch]) -> None:
