@@ -27,7 +27,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/python -m tests.environments default tensorflow-newest jax mpich openmpi
+	$(BIN)/python -m tests.environments default tensorflow-newest jax keras-on-jax default-with-jax mpich openmpi
 	$(BIN)/pytest --numprocesses=2 -m 'not (pytorch or root or engine or cluster)'
 
 # Needs Linux, root, micromamba and Go. The cluster has no route out, so environments are installed first.

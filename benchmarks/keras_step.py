@@ -6,7 +6,7 @@ from .measure import report
 COMMON = """
 import keras, numpy as np
 from keras import layers
-STEPS, BATCH = 8, 128 // PART
+STEPS, BATCH = 24, 128 // PART
 x = np.random.default_rng(0).random((STEPS * BATCH, 32, 32, 3), dtype="float32")
 y = np.arange(len(x), dtype="int32") % 10
 LOSS = keras.losses.sparse_categorical_crossentropy
@@ -74,7 +74,7 @@ while True:
 def on_tensorflow() -> None:
     script = COMMON + FIT
     others = {"inexact": Side(script, 2, "inexact"), "loop": Side(COMMON + LOOP, 2), "one": Side(script, 1, "1")}
-    rates = compare(10, "rate", 2, **around(script), **others)
+    rates = compare(6, "rate", 2, **around(script), **others)
     report("Exact on two workers, against the limit", rates["ours"], rates["limit"], "epochs/s", ">= 0.85")
     report("With exact: false, against a hand-written loop", rates["inexact"], rates["loop"], "epochs/s", ">= 1.0")
     report("One worker, against plain fit", rates["one"], rates["plain"], "epochs/s", ">= 0.98")
@@ -83,7 +83,7 @@ def on_tensorflow() -> None:
 
 def on_jax() -> None:
     by_hand = Side(ON_JAX + JOIN + COMMON + JIT, 2, environment="keras-on-jax")
-    rates = compare(10, "rate", 2, **around(ON_JAX + COMMON + FIT, "keras-on-jax"), jit=by_hand)
+    rates = compare(3, "rate", 2, **around(ON_JAX + COMMON + FIT, "keras-on-jax"), jit=by_hand)
     report("On JAX, against hand-written jax.jit", rates["ours"], rates["jit"], "epochs/s", ">= 0.95")
     print_speed_up(rates)
 

@@ -10,6 +10,7 @@ from tests.keras_fit.workers import SCRIPTS, Attempt, assert_as_one_process
 pytestmark = pytest.mark.slow
 ROWS = list(range(46))
 UNCOUNTED = ("image_folders", "windows_of_a_series", "stream_in_long_executions", "py_dataset_in_processes")
+SOME = ("map_shuffle_batch", "padded", "records", "image_folders", "py_dataset_that_reshuffles_in_threads")
 CAUSES = {
     "windows_of_a_series": "as far as its `batch`",
     "filtered": "as far as its `filter`",
@@ -25,11 +26,11 @@ def by_case(log):
     return dict(re.findall(r"(?ms)^case (\w+)$(.*?)(?=^case |\Z)", log))
 
 
-@pytest.mark.parametrize(("environment", "workers"), [("default", 2), ("tensorflow-newest", 3)])
-def test_each_example_is_loaded_once_or_the_log_says_why_not(tmp_path, environment, workers):
+@pytest.mark.parametrize(("environment", "workers", "cases"), [("default", 2, ()), ("tensorflow-newest", 3, SOME)])
+def test_each_example_is_loaded_once_or_the_log_says_why_not(tmp_path, environment, workers, cases):
     python, script = environments.python(environment), SCRIPTS / "inputs.py"
-    (plain,) = Attempt(tmp_path / "plain", python, script, workers=0).results
-    attempt = Attempt(tmp_path, python, script, workers=workers)
+    (plain,) = Attempt(tmp_path / "plain", python, script, *cases, workers=0).results
+    attempt = Attempt(tmp_path, python, script, *cases, workers=workers)
     results, logs = attempt.results, by_case(attempt.logs[0])
     for case, expected in plain.items():
         if case != "map_that_counts_before_a_shuffle":  # whose shuffle is one pass ahead

@@ -31,11 +31,11 @@ class Source:
 
     def __init__(self, spec: Any, start: Callable[[], Any]) -> None:
         self.spec, self._start = spec, start
+        self.starts_at_once = False  # Keras also begins passes that it never reads, and those move a shuffle on
 
     def __iter__(self) -> Feed:
-        """Keras also begins passes that it never reads. Only on TensorFlow do those move a shuffle on."""
         start = functools.cache(self._start)
-        if task.backend() == "tensorflow":
+        if self.starts_at_once:
             start()
         return (FeedAhead if task.WORKERS > 1 else Feed)(self.spec, start)
 
@@ -59,8 +59,11 @@ def of_dataset(model: Any, dataset: Any, *, is_scripts: bool = True) -> Source:
     with tf.device("CPU:0"):
         if is_scripts and task.WORKERS > 1 and (maker := _maps(model, dataset)):
             _calls[-1].callback(maker.close)
-            return Source(dataset.element_spec, maker.start)
-        return undivided(dataset.element_spec, tensors.batches_of(dataset, compared=task.WORKERS > 1))
+            source = Source(dataset.element_spec, maker.start)
+        else:
+            source = undivided(dataset.element_spec, tensors.batches_of(dataset, compared=task.WORKERS > 1))
+    source.starts_at_once = is_scripts and task.backend() == "tensorflow"
+    return source
 
 
 def _maps(model: Any, dataset: Any) -> Any:
