@@ -6,42 +6,41 @@ TensorFlow compiles each stretch of them.
 
 from __future__ import annotations
 
+import inspect
 import re
 import weakref
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import keras
 import tensorflow as tf
+from keras.src.trainers.trainer import model_supports_jit
 
 from ..patches import wrap
+from .devices import replicas
 
 # XLA has random numbers of its own, and TensorFlow may run a stretch uncompiled: replicas would draw differently.
 _LEFT_OUT = re.compile(r".*(Random|Stateless|Multinomial|TruncatedNormal|Collective|Timestamp|Call|While|If|Case).*")
-_by_default: weakref.WeakSet[Any] = weakref.WeakSet()
+_asked: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # as `jit_compile`
 
 
 def install() -> None:
-    wrap(keras.Model, "compile", _compile)
-    wrap(keras.Model, "_resolve_auto_jit_compile", _resolve)
+    # Where it is defined: Keras loads a model uncompiled if its class has another `compile` than that.
+    wrap(next(kind for kind in keras.Model.__mro__ if "compile" in vars(kind)), "compile", _compile)
 
 
 def _compile(compile_: Callable[..., Any], model: Any, /, *arguments: Any, **options: Any) -> Any:
-    _by_default.discard(model)
-    return compile_(model, *arguments, **options)
-
-
-def _resolve(resolve: Callable[[Any], bool], model: Any) -> bool:
-    """Keras turns XLA off under a strategy, which a worker with several GPUs has only because of us."""
-    with mock.patch.dict(vars(model), _distribute_strategy=None):
-        if resolve(model):
-            _by_default.add(model)
-    return resolve(model)
+    result = compile_(model, *arguments, **options)
+    _asked[model] = inspect.signature(compile_).bind(model, *arguments, **options).arguments.get("jit_compile", "auto")
+    return result
 
 
 def is_wanted(model: Any) -> bool:
-    return bool(model.jit_compile or (model in _by_default and model.distribute_strategy.num_replicas_in_sync > 1))
+    """Keras turns XLA off under a strategy, which a worker with several GPUs has only because of us."""
+    if not replicas().strategy:
+        return bool(model.jit_compile)
+    asked = _asked.get(model)
+    return bool(model_supports_jit(model) and (tf.config.list_physical_devices("GPU") if asked == "auto" else asked))
 
 
 def mark(graph: Any, ends: set[str]) -> None:
