@@ -187,8 +187,19 @@ class Unruly(Batches):
         return super().__getitem__((index + INDEX * (getattr(self, "ends", 0) > 1)) % 10)
 
 
+class Thrifty(Batches):
+    """It fills one array again and again."""
+
+    buffer = np.zeros((5, 4), "float32")
+
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        self.buffer[: len(x)] = x
+        return self.buffer[: len(x)], y
+
+
 def py_dataset():
-    return fit(Batches())
+    return fit(Thrifty())
 
 
 def py_dataset_that_reshuffles_in_threads():

@@ -1,5 +1,6 @@
 """What makes a step quick, with what its graph and its calls show of that."""
 
+import itertools
 import sys
 
 import keras
@@ -34,7 +35,7 @@ def fit(*data, width=1000, **options):
     products = [op for op in operations if op.type == "MatMul"]
     return result | {
         "hints": sorted({op.get_attr("communication_hint").decode() for op in sums}),
-        "in one order": all(one in ancestors(other) for one, other in zip(sums, sums[1:], strict=False)),
+        "in one order": all(one in ancestors(other) for one, other in itertools.pairwise(sums)),
         "products awaited": [len(ancestors(op).intersection(products)) for op in sums if op.inputs[0].shape[0] > 1e6],
         "products": len(products),
         "stretches": len({op.get_attr("_XlaScope") for op in products if "_XlaCompile" in op.node_def.attr}),

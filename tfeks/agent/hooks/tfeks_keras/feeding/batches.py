@@ -36,6 +36,11 @@ def as_arrays(data: Any) -> Any:
     return keras.tree.map_structure(lambda part: part._numpy() if hasattr(part, "_numpy") else part, data)
 
 
+def copied(data: Any) -> Any:
+    """For what is read ahead: a script may fill one array again and again."""
+    return keras.tree.map_structure(lambda part: part.copy() if isinstance(part, np.ndarray) else part, data)
+
+
 def describe(data: Any) -> Batch:
     parts = _parts(data)
     lengths = [part.shape[0] for part in parts if part.shape] or [0]

@@ -48,6 +48,9 @@ class Turns:
 
         return Shared(Agreed(numbers(), is_final=False), self)
 
+    def _get(self, number: int) -> Any:
+        return batches.copied(self._dataset[number])
+
     def _finished(self, get: Callable[[], Any]) -> Batch:
         return batches.describe(self._convert(self._adapter._standardize_batch(get())))
 
@@ -57,7 +60,7 @@ class Turns:
             future = self._pool.submit(_get_held, order.data)
         else:
             self._pool = self._pool or ThreadPoolExecutor(self.parallel)
-            future = self._pool.submit(self._dataset.__getitem__, order.data)
+            future = self._pool.submit(self._get, order.data)
         return functools.partial(self._finished, future.result)
 
     def rest(self) -> None:
@@ -80,7 +83,7 @@ class Turns:
         try:
             for _ in range(calls):
                 self.dice.rewind()
-                made.append(batches.fingerprinted(self._finished(lambda: self._dataset[order.data])))
+                made.append(batches.fingerprinted(self._finished(lambda: self._get(order.data))))
                 self.dice.learn()
         except Exception as error:
             if task.IS_LEAD:

@@ -42,8 +42,9 @@ class Epochs(epochs.Epochs):
                 return sources.of_dataset(model, adapter.get_tf_dataset())
 
         def start() -> Iterator[Batch]:
-            described = map(batches.describe, adapter.get_jax_iterator())
-            return map(batches.fingerprinted, described) if task.WORKERS > 1 else described
+            if task.WORKERS == 1:
+                return map(batches.describe, adapter.get_jax_iterator())
+            return (batches.fingerprinted(batches.describe(batches.copied(b))) for b in adapter.get_jax_iterator())
 
         sources.note_stream(adapter)
         return sources.undivided(None, start)

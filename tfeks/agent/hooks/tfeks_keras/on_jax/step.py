@@ -74,6 +74,7 @@ class Step(steps.Step):
 
     def _taken_over(self, given: Any) -> Any:
         """A step reuses its state's memory. An array that is in two variables, as after `use_ema`, is copied."""
+        self._state = None  # and with it the other devices' copies
         seen = {id(each._value) for each in getattr(self.model.optimizer, "variables", ())}
 
         def take(value: Any) -> Any:
