@@ -70,7 +70,9 @@ def generator_in_long_executions():
     batches = ((X[n % 5 * 8 :][:8], Y[n % 5 * 8 :][:8]) for n in range(100))
     if "TFEKS_KERAS" in os.environ:  # what is read ahead must not change when the script fills its array again
         buffer = X[:8].copy()
-        batches = ((np.add(x, 0, out=buffer), y) for x, y in batches)
+        batches = (
+            (np.add(x, 0, out=buffer if n > 1 else None), y) for n, (x, y) in enumerate(batches)
+        )  # Keras keeps two
     return trained(regressor(steps_per_execution=2), batches, steps_per_epoch=4)
 
 
