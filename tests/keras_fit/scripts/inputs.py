@@ -199,7 +199,7 @@ class Thrifty(Batches):
 
 
 def py_dataset():
-    return fit(Thrifty())
+    return fit(Thrifty() if "TFEKS_KERAS" in os.environ else Batches())  # plain TensorFlow may not copy it
 
 
 def py_dataset_that_reshuffles_in_threads():
