@@ -78,7 +78,9 @@ class Turns:
         self._vetted += 1
         if not witnesses:
             return None
-        calls = 1 if task.IS_LEAD else 0 if task.INDEX not in witnesses else 1 + (self._vetted == task.INDEX == 1)
+        calls = int(task.IS_LEAD or task.INDEX in witnesses)
+        if task.INDEX == 1 and self._vetted == 1:  # a second call shows a dataset that counts them
+            calls = 2
         made = []
         try:
             for _ in range(calls):

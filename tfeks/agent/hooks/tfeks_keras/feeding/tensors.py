@@ -14,6 +14,7 @@ import tensorflow as tf
 from .batches import Batch
 
 KINDS = tf.Tensor, tf.RaggedTensor, tf.SparseTensor  # that have rows
+untouched = tf.autograph.experimental.do_not_convert
 
 
 def specs(spec: Any) -> list[Any]:
@@ -62,10 +63,6 @@ def converted(kinds: list[Any], data: Any) -> list[Any]:
         return list(data)
     with tf.device("CPU:0"):
         return [tf.convert_to_tensor(part, kind.dtype) for part, kind in zip(data, kinds)]
-
-
-def untouched(function: Callable[..., Any]) -> Any:
-    return tf.autograph.experimental.do_not_convert(function)
 
 
 def batches_of(dataset: Any, *, compared: bool) -> Callable[[], Iterator[Batch]]:
