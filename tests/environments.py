@@ -7,12 +7,12 @@ from pathlib import Path
 from tests.tools import conda_bin, python_with
 from tfeks.backends.local import environment
 from tfeks.catalog import versions
-from tfeks.config.run import Training
+from tfeks.config.run import TrainingSpec
 
 
 def _default() -> Path:
     """The very environment that `tfeks run` builds for the default image."""
-    return environment.built(Training(), cuda=False)
+    return environment.built(TrainingSpec(), cuda=False)
 
 
 def _torch() -> Path:
@@ -26,7 +26,7 @@ BUILDERS: dict[str, Callable[[], Path]] = {
     "tensorflow-2.17": _default,
     "tensorflow-newest": lambda: python_with("tensorflow"),
     "torch": _torch,
-    "jax": lambda: environment.built(Training(strategy="jax"), cuda=False),
+    "jax": lambda: environment.built(TrainingSpec(strategy="jax"), cuda=False),
     "keras-on-jax": lambda: python_with("jax", "keras"),
     "default-with-jax": lambda: python_with("tensorflow==2.17.0", f"keras=={versions.KERAS}", "jax"),
     "mpich": lambda: python_with("mpich", "mpi4py"),

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import RunDirectory, wait_for
 from tfeks.backends.local.environment import requirement
-from tfeks.config.run import Training
+from tfeks.config.run import TrainingSpec
 from tfeks.errors import UsageError
 
 LISTENS = """
@@ -157,12 +157,12 @@ def test_bad_configuration_exits_2_with_only_its_problems(local, command):
     ],
 )
 def test_environment_has_the_framework_version_of_the_image(image, package):
-    assert requirement(Training(image=image), cuda=False)[0] == package
+    assert requirement(TrainingSpec(image=image), cuda=False)[0] == package
 
 
 def test_image_of_unknown_content_asks_for_python():
     with pytest.raises(UsageError, match="--python"):
-        requirement(Training(image="me/mine:1"), cuda=False)
+        requirement(TrainingSpec(image="me/mine:1"), cuda=False)
 
 
 def test_stop_ends_a_local_run(local):

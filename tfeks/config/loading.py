@@ -21,7 +21,7 @@ from .fields import Region, Section
 from .models import Config, RunSpec, Settings
 from .platform import PlatformInfo
 from .problems import ConfigError, Problem, refuse, show, unknown_key
-from .run import Training
+from .run import TrainingSpec
 from .warnings import platform_warnings, run_warnings
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def run_refusals(keys: dict[str, Any]) -> list[Problem]:
     return [*problems, *run_checks.checks.problems(run, [problem.path for problem in problems])]
 
 
-def _checked_run(raw: dict[str, Any], make: Callable[[Training, list[Problem]], RunSpec]) -> RunSpec:
+def _checked_run(raw: dict[str, Any], make: Callable[[TrainingSpec, list[Problem]], RunSpec]) -> RunSpec:
     tree.check_plain(raw)
     settings, problems = _settings(raw)
     broken = [problem.path for problem in problems]
@@ -212,7 +212,7 @@ def parse(
     return replace(config, warnings=(*platform_warnings(config), *run_warnings(run, raw)))
 
 
-def _run(training: Training, platform: PlatformInfo, root: Path, problems: list[Problem]) -> RunSpec:
+def _run(training: TrainingSpec, platform: PlatformInfo, root: Path, problems: list[Problem]) -> RunSpec:
     """Reads the files that `training` names, and adds to `problems`."""
     code, needed = None, requirements.Requirements()
     if training.enabled:
@@ -229,7 +229,7 @@ def _run(training: Training, platform: PlatformInfo, root: Path, problems: list[
     return RunSpec(training, platform, code, *needed)
 
 
-def _code(training: Training, root: Path) -> source.Code | None:
+def _code(training: TrainingSpec, root: Path) -> source.Code | None:
     if training.source is False:
         return None
     if training.source is None:

@@ -10,7 +10,7 @@ from .fields import Section, key
 from .placement import Placement, place
 from .platform import Ci, Cluster, GpuNodes, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
 from .problems import Problem
-from .run import Training, WorkerResources
+from .run import TrainingSpec, WorkerResources
 from .serving import ServingSpec
 from .source import Code
 
@@ -20,7 +20,7 @@ class Settings(Section):
 
     cluster: Cluster = key({}, "")
     storage: Storage = key({}, "")
-    training: Training = key({}, "")
+    training: TrainingSpec = key({}, "")
     queue: Queue = key({}, "")
     tensorboard: Tensorboard = key({}, "")
     serving: ServingSpec = key({}, "")
@@ -63,7 +63,7 @@ class Settings(Section):
 class RunSpec:
     """A run or a sweep: its checked keys, what they point at on disk, and the platform that they were checked for."""
 
-    training: Training
+    training: TrainingSpec
     platform: PlatformInfo
     code: Code | None = None  # None: the code is in the image, or training is off
     requirements: tuple[str, ...] = ()
@@ -119,7 +119,7 @@ class Config:
         return self.platform.ci
 
     @property
-    def training(self) -> Training:
+    def training(self) -> TrainingSpec:
         return self.run.training
 
     @property

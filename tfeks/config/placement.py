@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..catalog.instances import Instance, instances
 from . import limits
 from .platform import DEFAULT_POOL, PlatformInfo, SystemNodes
-from .run import Training
+from .run import TrainingSpec
 from .serving import ServingSpec
 
 # A node bills while it boots and drains, and for the 10 idle minutes that cluster-autoscaler waits.
@@ -34,13 +34,13 @@ class Placement:
     deadline_seconds: int  # the Jobs' activeDeadlineSeconds
 
 
-def pod_requests(training: Training) -> tuple[int, int]:
+def pod_requests(training: TrainingSpec) -> tuple[int, int]:
     """Millicores and bytes."""
     requests = [resources.requests for resources in training.containers.values()]
     return sum(r.cpu for r in requests), sum(r.memory for r in requests)
 
 
-def pods_per_node(training: Training, instance: Instance, millicores: int = 0, mib: int = 0) -> int:
+def pods_per_node(training: TrainingSpec, instance: Instance, millicores: int = 0, mib: int = 0) -> int:
     cpu, memory = pod_requests(training)
     bounds = [
         instance.free_pods,
@@ -65,7 +65,7 @@ def room_for_servers(serving: ServingSpec, nodes: SystemNodes) -> tuple[int, int
     return room(_ADDON_MILLICORES + _METRICS_MILLICORES, _ADDON_MIB + _METRICS_MIB, _ADDON_PODS), room(0, 0, 0)
 
 
-def pods_in_quota(training: Training, platform: PlatformInfo) -> dict[str, int]:
+def pods_in_quota(training: TrainingSpec, platform: PlatformInfo) -> dict[str, int]:
     """How many pods each key of `queue.quota` that is set allows."""
     asked = dict(zip(("cpu", "memory", "gpus"), (*pod_requests(training), training.worker.gpus), strict=True))
     limited = {name: limit for name, limit in platform.quota if limit is not None and platform.queue}
@@ -95,7 +95,7 @@ def quotas(platform: PlatformInfo) -> dict[str, dict[str, int]]:
     }
 
 
-def place(training: Training, platform: PlatformInfo) -> Placement:
+def place(training: TrainingSpec, platform: PlatformInfo) -> Placement:
     workers, rounds = training.worker.replicas, 1
     waits_for_nodes = bool(training.sweep) and workers == 1 and not platform.queue
     group, pool = _group(platform, training), platform.pool(training.pool)
@@ -130,7 +130,7 @@ def place(training: Training, platform: PlatformInfo) -> Placement:
     return Placement(group, label, one_zone, per_node, nodes, price, waits_for_nodes, rounds, budget, deadline)
 
 
-def _group(platform: PlatformInfo, training: Training) -> str:
+def _group(platform: PlatformInfo, training: TrainingSpec) -> str:
     if platform.existing:
         return "existing"
     gpu, system = (instances().get(nodes.instance_type) for nodes in (platform.gpu_nodes, platform.system_nodes))

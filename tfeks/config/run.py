@@ -122,7 +122,7 @@ class Timeouts(Section):
     total: f.Seconds = key("24h", "The longest that a run may take.")
 
 
-class Training(Section):
+class TrainingSpec(Section):
     enabled: f.Flag = key(True, "`false`: Pulumi declares no run. `tfeks run` and `submit` still do.")
     name: f.RunName = key("digits", "The first part of the run id.")
     strategy: Annotated[str, one_of(*STRATEGIES)] = key("parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`.")

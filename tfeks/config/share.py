@@ -11,7 +11,7 @@ from ..catalog.instances import Instance, instances
 from . import values
 from .placement import quotas
 from .platform import PlatformInfo
-from .run import Training, WorkerResources
+from .run import TrainingSpec, WorkerResources
 
 
 class _Resource(NamedTuple):
@@ -27,7 +27,7 @@ _RESOURCES = {
 }
 
 
-def worker_resources(training: Training, platform: PlatformInfo, *, spare: bool = True) -> WorkerResources:
+def worker_resources(training: TrainingSpec, platform: PlatformInfo, *, spare: bool = True) -> WorkerResources:
     """`spare` leaves a tenth of each node: what is free is an estimate, and users add DaemonSets of their own."""
     written, gpus = training.worker.resources, training.worker.gpus
     types = platform.pool(training.pool).instance_types
@@ -48,7 +48,7 @@ def worker_resources(training: Training, platform: PlatformInfo, *, spare: bool 
     return written.filled(requests, limits)
 
 
-def _sidecar_requests(training: Training, name: str) -> int:
+def _sidecar_requests(training: TrainingSpec, name: str) -> int:
     total: int = getattr(training.parameter_server.resources.requests, name) if training.servers else 0
     for container in training.template.get("spec", {}).get("initContainers", ()):
         resources = container.get("resources", {})
@@ -58,7 +58,7 @@ def _sidecar_requests(training: Training, name: str) -> int:
     return total
 
 
-def _part_of_quota(training: Training, platform: PlatformInfo, name: str, sidecars: int) -> int:
+def _part_of_quota(training: TrainingSpec, platform: PlatformInfo, name: str, sidecars: int) -> int:
     """0 where any larger request could keep another pod out of the queue."""
     quota = quotas(platform).get(training.pool)
     if not quota or (platform.queue and not platform.owns_queue):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...agent.storage import locked
 from ...catalog import versions
-from ...config.run import Training
+from ...config.run import TrainingSpec
 from ...errors import Failure, UsageError
 from ...strategies import STRATEGIES
 from ..base import OnProgress, Progress
@@ -23,7 +23,7 @@ def given(python: str, cwd: Path) -> Path:
     return Path(os.path.abspath(found))  # not resolved: a virtual environment's python is a symlink
 
 
-def requirement(training: Training, *, cuda: bool) -> tuple[str, str]:
+def requirement(training: TrainingSpec, *, cuda: bool) -> tuple[str, str]:
     """The framework of the image, mostly read from its name and tag, and the Pythons that it has wheels for."""
     for strategy in STRATEGIES.values():  # Keras may run on JAX's image
         if training.image == strategy.default_image and strategy.local_packages:
@@ -50,7 +50,7 @@ def _keras(image: str, framework: str) -> list[str]:
     return [f"keras=={version}"] if version else []
 
 
-def built(training: Training, *, cuda: bool, progress: OnProgress = lambda _: None) -> Path:
+def built(training: TrainingSpec, *, cuda: bool, progress: OnProgress = lambda _: None) -> Path:
     """Cached for all projects. An interrupted build is started over."""
     package, pythons = requirement(training, cuda=cuda)
     packages = [package, *_keras(training.image, package)]
