@@ -13,7 +13,7 @@ ROUNDS = 5
 # The SDKs load their modules lazily, so the baseline is exactly those that one run of the program has loaded.
 LIST_MODULES = """
 import sys, types
-from tests.stack import mocks
+from tests.infra import mocks
 mocks.run(mocks.REGION)
 print(*(name for name, module in sys.modules.items() if name.startswith("pulumi") and type(module) is types.ModuleType))
 """
@@ -30,7 +30,7 @@ def sweep(trials: int) -> dict[str, Any]:
 
 
 def under_mocks(config: dict[str, Any]) -> list[str]:
-    return [sys.executable, "-m", "tests.stack.mocks", json.dumps(config)]
+    return [sys.executable, "-m", "tests.infra.mocks", json.dumps(config)]
 
 
 def render(folder: Path, name: str, config: dict[str, Any]) -> list[str]:

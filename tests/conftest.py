@@ -30,6 +30,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def takes_all_tests(config):
+    return any(TESTS.resolve().is_relative_to((config.invocation_params.dir / each).resolve()) for each in config.args)
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Tests that are named run in pytest's own process, where `-s` and a debugger work."""
+    return min(os.cpu_count() or 1, 4) if takes_all_tests(config) else 0
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(config, items):
     """The slower levels run only when `-m`, or a path below tests/, asks for them."""
@@ -37,8 +46,7 @@ def pytest_collection_modifyitems(config, items):
         for level in ("engine", "cluster"):
             if item.path.is_relative_to(TESTS / level):
                 item.add_marker(level)
-    paths = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
-    if not config.option.markexpr and any(TESTS.resolve().is_relative_to(path) for path in paths):
+    if not config.option.markexpr and takes_all_tests(config):
         config.option.markexpr = f"not ({' or '.join(SLOWER_LEVELS)})"
 
 

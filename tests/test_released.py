@@ -1,4 +1,4 @@
-"""Run ids and run directories of the first release. tests/stack/test_released.py has its Pulumi state."""
+"""Run ids and run directories of the first release. tests/infra/test_released.py has its Pulumi state."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ def released(local):
 
 
 def test_default_run_keeps_its_id():
-    assert [run.id for run in runs(parse({}, REPOSITORY, "us-west-2"))] == ["digits-6d665f93"]
+    assert [run.id for run in runs(parse({}, REPOSITORY, "us-west-2").run)] == ["digits-6d665f93"]
 
 
 def test_released_project_keeps_its_run_id(released):

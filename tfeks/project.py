@@ -96,7 +96,7 @@ def _wheel(installed: metadata.Distribution) -> bytes:
     with zipfile.ZipFile(content, "w") as wheel:
         for file in sorted(installed.files or ()):
             top = file.parts[0]
-            if file.hash and (top in ("tfeks", "infra") or (top == info and file.name in _WHEEL_METADATA)):
+            if file.hash and (top == "tfeks" or (top == info and file.name in _WHEEL_METADATA)):
                 wheel.writestr(zipfile.ZipInfo(str(file)), file.read_binary(), zipfile.ZIP_DEFLATED)
                 record.append(f"{file},{file.hash.mode}={file.hash.value},{file.size}\n")
         wheel.writestr(zipfile.ZipInfo(f"{info}/RECORD"), "".join(record) + f"{info}/RECORD,,\n")

@@ -1,19 +1,16 @@
 """`status`, `logs`, `wait`, `upload`, `fetch`, `diff`, `ls` and `rm` against a real cluster."""
 
-import json
 import os
-import subprocess
 import time
-from contextlib import contextmanager
 
 import pytest
 
+from tests.cluster.commands import SMALL, await_no_transfer_pod, runs, started, submit, tfeks
 from tests.cluster.harness import access
-from tests.support import TFEKS, wait_for
+from tests.support import wait_for
 from tfeks.manifests import transfer
 from tfeks.manifests.common import COMPONENT_LABEL, RUN_LABEL
 
-SMALL = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": 1, "memory": "256Mi"}}
 GATED = """
 print("before the gate")
 until("gate")
@@ -22,44 +19,8 @@ print("after the gate")
 """
 
 
-@contextmanager
-def started(deployment, *arguments):
-    where = {"cwd": deployment.project.directory, "env": deployment.project.env}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*TFEKS, *arguments], **where, **pipes, encoding="utf-8") as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-def tfeks(deployment, *arguments, status=0):
-    done = deployment.tfeks(*arguments)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
-
-
-def submit(deployment, script=None, sections=None, **training):
-    """Deploys one-pod runs, or none, without Pulumi. Returns their ids."""
-    small = {"strategy": "independent", "worker": {"replicas": 1, "resources": SMALL}}
-    deployment.configure(script, sections, **(small | training))
-    objects = json.loads(tfeks(deployment, "render", "--json").stdout)["items"]
-    access.apply(*objects)
-    return [each["metadata"]["name"] for each in objects if each["kind"] == "Job"]
-
-
-def runs(deployment, *arguments):
-    return json.loads(tfeks(deployment, "status", "--json", *arguments).stdout)["runs"]
-
-
 def await_causes(deployment, *causes):
     wait_for(lambda: {each["cause"] for run in runs(deployment) for each in run["waiting"]} == set(causes), causes)
-
-
-def await_no_transfer_pod(deployment):
-    """Waits for less than the minute after which the pod would leave by itself."""
-    selector = f"--selector={COMPONENT_LABEL}=transfer"
-    wait_for(lambda: not deployment.get("jobs,pods", selector)["items"], "the transfer pod to go", timeout=45)
 
 
 def test_a_run_is_followed_from_before_its_start_and_read_after_its_job_has_gone(deployment):

@@ -8,7 +8,7 @@ import pytest
 from tests.cluster.harness.access import CONTEXT, PYTHON_IMAGE, apply, get, kubectl, make_volume
 from tests.cluster.harness.extensions import start_kueue
 from tests.engine.project import Project
-from tests.stack.mocks import REGION, run
+from tests.infra.mocks import REGION, run
 from tests.tools import ToolError
 from tfeks.manifests.addons import AUTOSCALER, PREVIEW_GROUP
 

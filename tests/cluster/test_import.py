@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.cluster.commands import tfeks
 from tests.cluster.harness import access
-from tests.cluster.test_commands import tfeks
 from tests.kubeflow.jobs import job, role
 from tests.support import SCRIPTS, RunDirectory
 

@@ -8,10 +8,9 @@ import time
 from collections import Counter, deque
 from contextlib import contextmanager
 
+from tests.cluster.commands import ROOMY, get, started, tfeks
 from tests.cluster.harness import access
 from tests.cluster.harness.extensions import start_metrics_server
-from tests.cluster.test_commands import started, tfeks
-from tests.cluster.test_tensorboard import ROOMY, get
 from tests.support import REPOSITORY, wait_for
 from tfeks.manifests import serving
 

@@ -2,21 +2,13 @@
 
 import json
 import signal
-import urllib.request
 from urllib.parse import urlencode, urlsplit
 
 import psutil
 
+from tests.cluster.commands import ROOMY, get, started, submit, tfeks
 from tests.cluster.harness import access
-from tests.cluster.test_commands import started, submit, tfeks
 from tests.support import RunDirectory, wait_for
-
-ROOMY = {"requests": {"cpu": "100m", "memory": "1Gi"}, "limits": {"cpu": 2, "memory": "2Gi"}}
-
-
-def get(url: str) -> bytes:
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as response:
-        return response.read()
 
 
 def test_the_examples_curve_is_served_on_loopback_only(deployment):

@@ -7,8 +7,8 @@ import uuid
 import pytest
 
 from tests import environments
+from tests.cluster.commands import await_no_transfer_pod, runs, started, tfeks
 from tests.cluster.harness import access
-from tests.cluster.test_commands import await_no_transfer_pod, runs, started, tfeks
 from tests.support import write_wheel
 
 MODEL = """

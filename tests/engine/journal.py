@@ -38,3 +38,14 @@ def assert_no_name_was_taken_twice(journal: list[dict]) -> None:
         if entry["op"] == "create" and entry["type"].startswith("kubernetes:"):
             assert freed.get(identity, 0) < entry["started"], entry["urn"]
         freed[identity] = entry["finished"] if entry["op"] == "delete" else float("inf")
+
+
+def assert_in_order(journal: list[dict], *kinds: str) -> None:
+    """All of each kind (a type, or one resource's name) are finished before any of the next is begun."""
+    groups = [[each for each in journal if kind in (each["type"].rpartition(":")[2], each["name"])] for kind in kinds]
+    for kind, earlier, later in zip(kinds, groups, groups[1:], strict=False):
+        assert max(entry["finished"] for entry in earlier) <= min(entry["started"] for entry in later), kind
+
+
+def of_kind(journal: list[dict], kind: str) -> list[dict]:
+    return [entry for entry in journal if entry["type"].endswith(f":{kind}")]

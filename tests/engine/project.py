@@ -99,6 +99,9 @@ class Project:
         document = yaml.safe_load(self.stack_file.read_text()) | {"config": config}
         self.stack_file.write_text(yaml.safe_dump(document, sort_keys=False))
 
+    def configure_eks(self, cluster: dict | None = None, **storage: str) -> None:
+        self.configure({"aws:region": "us-west-2", "tfeks:cluster": cluster or {}, "tfeks:storage": storage})
+
     def pulumi(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = ["pulumi", "--non-interactive", "--color=never", *arguments]
         events = self._private / "events.jsonl"
@@ -121,6 +124,12 @@ class Project:
 
     def up(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         return self.pulumi("up", "--yes", "--skip-preview", *arguments, check=check)
+
+    def update(self) -> list[dict]:
+        """Runs `up`, and returns its part of the journal."""
+        done = len(self._journal)
+        self.up()
+        return self._journal[done:]
 
     def refresh(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         return self.pulumi("refresh", "--yes", "--skip-preview", *arguments, check=check)

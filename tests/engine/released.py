@@ -1,4 +1,4 @@
-"""The first release's program, from this repository's history."""
+"""The programs of earlier releases, from this repository's history."""
 
 import shutil
 import sys
@@ -9,25 +9,25 @@ from pathlib import Path
 from tests.engine.project import REPOSITORY, STACK, Project
 from tests.tools import cached, call
 
-COMMIT = "5d94d3f"
+COMMITS = {"0.1": "5d94d3f", "0.2": "822ed6d"}
 
 
-def _checkout() -> Path:
+def _checkout(release: str) -> Path:
     def build(directory: Path) -> None:
         directory.mkdir()
-        call("git", "-C", REPOSITORY, "archive", f"--output={directory}/tree.tar", COMMIT)
+        call("git", "-C", REPOSITORY, "archive", f"--output={directory}/tree.tar", COMMITS[release])
         call("tar", "-C", directory, "-xf", directory / "tree.tar")
 
-    return cached("released", COMMIT, build)
+    return cached("released", COMMITS[release], build)
 
 
 @contextmanager
-def installed(project: Project) -> Iterator[None]:
-    """Inside, the project's commands run the first release. The stand-ins are always today's."""
+def installed(project: Project, release: str) -> Iterator[None]:
+    """Inside, the project's commands run that release. The stand-ins are always today's."""
     today = project.env
     project.env = today | {
-        "PYTHONPATH": str(_checkout()),
-        # The local backend rewrites the state's metadata file in place. That release fails if it reads just then.
+        "PYTHONPATH": str(_checkout(release)),
+        # The local backend rewrites the state's metadata file in place. 0.1 fails if it reads just then.
         "PULUMI_BACKEND_URL": f"{today['PULUMI_BACKEND_URL']}?metadata=skip",
         "PULUMI_STACK": STACK,  # the selection belongs to the plain URL
     }
@@ -37,10 +37,11 @@ def installed(project: Project) -> Iterator[None]:
         project.env = today
 
 
-def init(project: Project) -> None:
-    """Gives the project the files that the first release's `tfeks init` wrote, and keeps its secrets provider."""
+def init(project: Project, release: str) -> None:
+    """Gives the project the files that the release's `tfeks init` wrote, and keeps its secrets provider."""
     made = project.directory / "made"
-    call("env", f"--chdir={_checkout()}", f"PYTHONPATH={_checkout()}", sys.executable, "-m", "infra.cli", "init", made)
+    source, command = _checkout(release), "infra.cli" if release == "0.1" else "tfeks.cli"
+    call("env", f"--chdir={source}", f"PYTHONPATH={source}", sys.executable, "-m", command, "init", made)
     secrets = project.stack_file.read_text()
     shutil.copytree(made, project.directory, dirs_exist_ok=True)
     project.stack_file.write_text(secrets + project.stack_file.read_text())

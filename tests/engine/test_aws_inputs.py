@@ -8,8 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.engine import terraform
-from tests.stack.mocks import ACCOUNT, REGION, Cloud, Result, run
-from tests.stack.test_retained import left
+from tests.infra.mocks import ACCOUNT, REGION, Cloud, Result, left, run
 from tfeks.catalog import versions
 from tfeks.config import platform as models
 

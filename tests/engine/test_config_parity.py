@@ -11,7 +11,7 @@ from pathlib import Path
 import pulumi
 from tfeks.infra import load_config
 from tfeks.manifests import runs
-pulumi.export("runs", repr(runs(load_config(Path(__file__).parent))))
+pulumi.export("runs", repr(runs(load_config(Path(__file__).parent).run)))
 """
 VALUES = [
     *("1e-3", "no", "3.0", "12:30", "2026-01-01", "1.30", "~", "True", "tRUE", "'true'", "'0.001'", "'007'", "007"),
@@ -34,7 +34,7 @@ CASES = {
 
 def assert_same_runs(project):
     project.up()
-    assert project.outputs()["runs"] == repr(runs(load(project.directory, "dev")))
+    assert project.outputs()["runs"] == repr(runs(load(project.directory, "dev").run))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -55,9 +55,9 @@ def test_values_set_with_the_pulumi_command_mean_what_typed_ones_do(tmp_path):
     project.configure(
         {"aws:region": "us-west-2", "tfeks:training": {"hyperparameters": {"a": 0.001, "b": 4, "c": True}}}
     )
-    typed = runs(load(project.directory, "dev"))
+    typed = runs(load(project.directory, "dev").run)
     for name, value in (("a", "1e-3"), ("b", "4"), ("c", "True")):
         project.pulumi("config", "set", "--path", f"training.hyperparameters.{name}", value)
     project.pulumi("config", "set", "--secret", "--path", "training.secretEnv.TOKEN", "hunter2")
     assert_same_runs(project)
-    assert runs(load(project.directory, "dev")) == typed
+    assert runs(load(project.directory, "dev").run) == typed

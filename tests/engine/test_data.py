@@ -1,23 +1,8 @@
 """Only `pulumi destroy` with `onDestroy: delete` deletes the file system."""
 
-from tests.engine.project import Project
-from tests.engine.test_eks_path import assert_in_order
+from tests.engine.journal import assert_in_order, of_kind
 
 OTHER = "fs-0123456789abcdef0"
-
-
-def configure(project: Project, cluster: dict | None = None, **storage: str) -> None:
-    project.configure({"aws:region": "us-west-2", "tfeks:cluster": cluster or {}, "tfeks:storage": storage})
-
-
-def up(project: Project) -> list[dict]:
-    done = len(project.journal())
-    project.up()
-    return project.journal()[done:]
-
-
-def of_kind(journal: list[dict], kind: str) -> list[dict]:
-    return [entry for entry in journal if entry["type"].endswith(f":{kind}")]
 
 
 def assert_volume_was_swapped(journal: list[dict]) -> None:
@@ -28,25 +13,25 @@ def assert_volume_was_swapped(journal: list[dict]) -> None:
 
 
 def test_no_edit_deletes_a_file_system_that_destroy_would_delete(project):
-    configure(project, onDestroy="delete")
-    (made,) = of_kind(up(project), "FileSystem")
+    project.configure_eks(onDestroy="delete")
+    (made,) = of_kind(project.update(), "FileSystem")
 
     # The second refusal also shows that the first has not erased what the stack remembers.
     for edit in ({"fileSystemId": OTHER}, {"cluster": {"existing": {"context": "kind"}}}):
-        configure(project, onDestroy="delete", **edit)
+        project.configure_eks(onDestroy="delete", **edit)
         done = project.up(check=False)
         assert done.returncode and f"would delete {made['id']}" in done.stdout
 
-    configure(project, {"namespace": "other"}, onDestroy="delete")
-    moved = up(project)
+    project.configure_eks({"namespace": "other"}, onDestroy="delete")
+    moved = project.update()
     assert_volume_was_swapped(moved)
     assert not any(entry["type"].startswith("aws:efs") for entry in moved)
 
-    configure(project, {"namespace": "other"}, onDestroy="delete", fileSystemId=made["id"])
-    assert up(project) == []
+    project.configure_eks({"namespace": "other"}, onDestroy="delete", fileSystemId=made["id"])
+    assert project.update() == []
 
-    configure(project, {"namespace": "other"}, fileSystemId=OTHER)
-    switched = up(project)
+    project.configure_eks({"namespace": "other"}, fileSystemId=OTHER)
+    switched = project.update()
     assert_volume_was_swapped(switched)
     mounted = [entry["inputs"]["fileSystemId"] for entry in of_kind(switched, "MountTarget") if entry["op"] == "create"]
     assert set(mounted) == {OTHER}

@@ -1,10 +1,9 @@
 """The real engine takes the EKS stack through its life. AWS is a stand-in."""
 
 import json
-import os
 import re
-from pathlib import Path
 
+from tests.engine.journal import assert_in_order
 from tests.engine.project import Project
 
 CONFIG = {
@@ -13,13 +12,6 @@ CONFIG = {
     "tfeks:tensorboard": {"enabled": True},
     "tfeks:ci": {"githubRepository": "owner/name"},
 }
-
-
-def assert_in_order(journal: list[dict], *kinds: str) -> None:
-    """All of each kind (a type, or one resource's name) are finished before any of the next is begun."""
-    groups = [[each for each in journal if kind in (each["type"].rpartition(":")[2], each["name"])] for kind in kinds]
-    for kind, earlier, later in zip(kinds, groups, groups[1:], strict=False):
-        assert max(entry["finished"] for entry in earlier) <= min(entry["started"] for entry in later), kind
 
 
 def test_the_stack_is_made_in_order_stays_put_and_is_destroyed_in_reverse(project):
@@ -75,16 +67,6 @@ def test_a_first_update_that_failed_halfway_is_continued(project):
     assert project.up(check=False).returncode
     assert {"Cluster", "FileSystem"} <= {entry["type"].rpartition(":")[2] for entry in project.journal()}
     assert {op for op, kind, _ in project.changes() if kind.startswith("aws:")} == {"create"}
-
-
-def test_a_missing_aws_command_is_refused_in_plain_words(tmp_path):
-    project = Project(tmp_path)
-    project.configure({"aws:region": "us-west-2"})
-    folders = project.env["PATH"].split(os.pathsep)
-    project.env["PATH"] = os.pathsep.join(each for each in folders if not Path(each, "aws").exists())
-    done = project.up(check=False)
-    assert done.returncode and project.journal() == []
-    assert "`aws` is not on PATH. Install" in done.stdout and "Traceback" not in done.stdout + done.stderr
 
 
 def test_a_misspelt_key_is_refused_in_plain_words(tmp_path):

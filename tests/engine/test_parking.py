@@ -5,9 +5,8 @@ import subprocess
 import sys
 
 from tests.engine.control_plane import ControlPlane
+from tests.engine.journal import assert_in_order, of_kind
 from tests.engine.project import Project, standing_in_for_eks
-from tests.engine.test_data import configure, of_kind, up
-from tests.engine.test_eks_path import assert_in_order
 
 
 def tfeks(project: Project, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -23,11 +22,11 @@ def mounted(cluster: ControlPlane) -> tuple[str, str]:
 
 
 def test_a_parked_stack_comes_back_with_its_runs_even_if_destroy_would_delete_them(project, tmp_path):
-    configure(project, onDestroy="delete")
+    project.configure_eks(onDestroy="delete")
     project.up()
     before, outputs = mounted(project.cluster), project.outputs()
 
-    configure(project, {"parked": True}, onDestroy="delete")
+    project.configure_eks({"parked": True}, onDestroy="delete")
     preview = project.preview("--show-sames")
     assert any(f"stops the run {outputs['job_name']}." in each["message"] for each in preview["diagnostics"])
     (tmp_path / "preview.json").write_text(json.dumps(preview))
@@ -35,7 +34,7 @@ def test_a_parked_stack_comes_back_with_its_runs_even_if_destroy_would_delete_th
     assert "**The stack is parked.**" in comment and "| Idle, an hour | $0.23 | $0.00 |" in comment
     assert "Data is" not in comment
 
-    parking = up(project)
+    parking = project.update()
     assert {entry["op"] for entry in parking} == {"delete"}
     assert_in_order(parking, "Job", "PersistentVolumeClaim", "NodeGroup", "Route", "NatGateway", "Eip")
     assert_in_order(parking, "SecurityGroupIngressRule", "Cluster")
@@ -44,8 +43,8 @@ def test_a_parked_stack_comes_back_with_its_runs_even_if_destroy_would_delete_th
 
     with ControlPlane(tmp_path) as fresh:
         project.env |= standing_in_for_eks(fresh.kubeconfig)
-        configure(project, {"parked": False}, onDestroy="delete")
-        unparking = up(project)
+        project.configure_eks({"parked": False}, onDestroy="delete")
+        unparking = project.update()
         assert mounted(fresh) == before
     assert {entry["urn"] for entry in unparking} == {entry["urn"] for entry in parking}
     assert not any(entry["type"].startswith("aws:efs") for entry in (*parking, *unparking))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from kubernetes import client, config
 
 from tests.engine.control_plane import ControlPlane
-from tests.stack.mocks import REGION, Result, run
+from tests.infra.mocks import REGION, Result, run
 from tests.support import wait_for
 from tfeks.manifests.common import GPU, GROUP_LABEL, RUN_LABEL
 

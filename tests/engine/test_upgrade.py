@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from tests.cluster.harness.settings import CONTEXT
 from tests.engine import released
 from tests.engine.journal import assert_no_name_was_taken_twice
@@ -37,22 +39,25 @@ def assert_pods_find_their_files(project: Project) -> None:
     assert sum("launch.json" in each.get("data", {}) for each in present.values()) == len(jobs(project))
 
 
-def test_a_project_of_the_first_release_keeps_its_cluster_nodes_data_and_run(project):
-    released.init(project)
-    with released.installed(project):
+@pytest.mark.parametrize("release", released.COMMITS)
+def test_a_project_of_an_earlier_release_keeps_its_cluster_nodes_data_and_run(project, release):
+    released.init(project, release)
+    with released.installed(project, release):
         project.up()
+    program = project.directory / "__main__.py"
+    program.write_text(program.read_text().replace("infra.stack", "tfeks.infra"))  # the changelog's step for 0.1
     made, outputs, (job,) = project.journal(), project.outputs(), jobs(project).values()
     lasting = {each["urn"]: each["id"] for each in made if each["type"] in LASTING}
     assert len(lasting) == 4
 
-    assert [change for change in project.changes() if change[0] not in ("create", "update")] == []
-    project.up()
-    assert [each for each in project.journal()[len(made) :] if each["op"] == "delete"] == []
+    deleted = [each["name"] for each in project.update() if each["op"] == "delete"]
+    assert [name for name in deleted if "configmap-tfeks-watcher" not in name] == []  # it gets today's code
     assert {each["urn"]: each["id"] for each in project.state() if each["type"] in LASTING} == lasting
     kept = ("cluster_name", "file_system_id", "job_name", "run_dir", "kubeconfig", "config_map")
     assert {key: outputs[key] for key in kept}.items() <= project.outputs().items()
     assert uids(project) == {outputs["job_name"]: job["metadata"]["uid"]}
     assert_pods_find_their_files(project)
+    shutil.copy(REPOSITORY / "__main__.py", program)
     assert project.changes() == []
 
     project.pulumi("config", "set", "--path", "tfeks:training.budgetUsd", "50")

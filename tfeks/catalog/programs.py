@@ -5,6 +5,10 @@ import re
 import shutil
 import subprocess
 
+from packaging.version import Version
+
+# As `requiredPulumiVersion` in Pulumi.yaml, which gives the reason. Versions before 3.219 ignore that key.
+OLDEST_PULUMI = "3.249.0"
 # The oldest minor release of each major version that pulumi-eks accepts.
 _OLDEST_AWS = {1: 24, 2: 7}
 
@@ -16,7 +20,11 @@ class Unusable(Exception):
 
 
 def pulumi_version() -> str:
-    return _version(["pulumi", "version"], "Install it: https://www.pulumi.com/docs/install/")
+    fix = f"Install Pulumi {OLDEST_PULUMI} or later: https://www.pulumi.com/docs/install/"
+    version = _version(["pulumi", "version"], fix)
+    if Version(version) < Version(OLDEST_PULUMI):
+        raise Unusable(f"`pulumi` {version} is too old: a node group that it replaces starts with a stale size.", fix)
+    return version
 
 
 def aws_version() -> str:

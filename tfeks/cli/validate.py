@@ -23,7 +23,7 @@ def command(
         if as_json:
             _report(error.problems, (), None)
         raise
-    ids = None if config.partial else [run.id for run in runs(config)]
+    ids = None if config.partial else [run.id for run in runs(config.run)]
     if as_json:
         _report((), config.warnings, ids)
     elif ids is None:

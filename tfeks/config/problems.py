@@ -2,9 +2,8 @@
 
 import difflib
 import json
-import sys
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Problem(NamedTuple):
@@ -15,11 +14,7 @@ class Problem(NamedTuple):
         return f"{self.path}: {self.message}"
 
 
-# In a Pulumi program, the user's own too, this makes Pulumi print the message and no traceback.
-_Base: Any = getattr(sys.modules.get("pulumi"), "RunError", Exception)
-
-
-class ConfigError(_Base):  # type: ignore[misc]
+class ConfigError(Exception):
     """Every problem found, one per line."""
 
     def __init__(self, *problems: Problem) -> None:

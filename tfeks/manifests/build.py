@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from ..agent import layout
 from ..config import Config, RunSpec
-from . import files, job, team, volumes
-from .common import Manifest
+from . import files, job, namespace, team, volumes
+from .common import Manifest, Server
 from .identity import Run, runs
-from .namespace import namespace_objects
 from .queue import queue_objects
 from .serving import serving_objects
 from .tensorboard import tensorboard_objects
@@ -31,24 +30,26 @@ class RunObjects:
 
 @dataclass(frozen=True)
 class Workload:
-    namespace: list[Manifest]  # the Namespace itself first, if it is ours to make
+    namespace: list[Manifest]  # empty unless it is ours to make
+    rules: list[Manifest]
     claims: list[Manifest]
     files: list[Manifest]  # the launcher and the code, which all runs share
     generation: list[Manifest]
     runs: list[RunObjects]
-    tensorboard: list[Manifest]
+    tensorboard: Server | None
     queue: list[Manifest]
     team: list[Manifest]
     submitted_runs: Manifest
-    watcher: list[Manifest]
-    serving: list[Manifest]
+    watcher: Server
+    serving: Server | None
 
     @property
     def objects(self) -> list[Manifest]:
         """In an order in which they can be applied."""
         per_run = [item for run in self.runs for item in (*run.supporting, run.job)]
-        platform = [*self.namespace, *self.claims, *self.queue, *self.team, self.submitted_runs, *self.watcher]
-        return [*platform, *self.files, *self.generation, *per_run, *self.tensorboard, *self.serving]
+        platform = [*self.namespace, *self.rules, *self.claims, *self.queue, *self.team, self.submitted_runs]
+        servers = [item for server in (self.tensorboard, self.serving) if server for item in server.objects]
+        return [*platform, *self.watcher.objects, *self.files, *self.generation, *per_run, *servers]
 
 
 def run_objects(spec: RunSpec, only: Run | None = None) -> tuple[list[Manifest], list[RunObjects]]:
@@ -67,17 +68,19 @@ def run_objects(spec: RunSpec, only: Run | None = None) -> tuple[list[Manifest],
 
 
 def build(config: Config) -> Workload:
-    shared, each = run_objects(config.run)
-    generation = [files.generation(config.run)] if each else []
-    access = [team.platform_info(config.run.platform), *team.member_access(config)]
-    added = tensorboard_objects(config), queue_objects(config), access, team.submitted_runs(config.run.platform)
+    files_of_all, each = run_objects(config.run)
+    platform = config.run.platform
     return Workload(
-        namespace_objects(config),
-        volumes.claims(config),
-        shared,
-        generation,
-        each,
-        *added,
-        watcher_objects(config.run.platform),
-        serving_objects(config),
+        namespace=namespace.namespace(config),
+        rules=namespace.rules(config),
+        claims=volumes.claims(config),
+        files=files_of_all,
+        generation=[files.generation(config.run)] if each else [],
+        runs=each,
+        tensorboard=tensorboard_objects(config),
+        queue=queue_objects(config),
+        team=[team.platform_info(platform), *team.member_access(config)],
+        submitted_runs=team.submitted_runs(platform),
+        watcher=watcher_objects(platform),
+        serving=serving_objects(config),
     )

@@ -1,7 +1,7 @@
 """The names, labels and security settings that the objects share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..agent.layout import ENDED_ANNOTATION, OWNER_ANNOTATION
 from ..agent.layout import RUN_LABEL as RUN_LABEL
@@ -27,6 +27,18 @@ SKIP_AWAIT = {"pulumi.com/skipAwait": "true"}
 AWAIT_CREATION = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
 # The provider's own wait for a Job knows only some of the reasons for which one fails, and hangs on the others.
 AWAIT_END = {"pulumi.com/waitFor": "jsonpath={.status.conditions[?(@.type=='Complete'||@.type=='Failed')].status}=True"}
+
+
+class Server(NamedTuple):
+    """A Deployment, with the objects that are made before it and after it."""
+
+    supporting: list[Manifest]
+    deployment: Manifest
+    following: list[Manifest]
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return [*self.supporting, self.deployment, *self.following]
 
 
 def manifest(

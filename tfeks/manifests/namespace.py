@@ -13,7 +13,14 @@ def owns_namespace(config: Config) -> bool:
     return not config.storage.claim_name and config.cluster.namespace != "default"
 
 
-def namespace_objects(config: Config) -> list[Manifest]:
+def namespace(config: Config) -> list[Manifest]:
+    """The Namespace, if it is ours to make."""
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    return [manifest("v1", "Namespace", config.cluster.namespace, None, labels)] if owns_namespace(config) else []
+
+
+def rules(config: Config) -> list[Manifest]:
+    """The pods' service account, and their limits."""
     name = config.cluster.namespace
     account = manifest(
         "v1", "ServiceAccount", SERVICE_ACCOUNT + config.run.platform.suffix, name, automountServiceAccountToken=False
@@ -27,7 +34,6 @@ def namespace_objects(config: Config) -> list[Manifest]:
     # Policies add up: this one closes the namespace, and each run's own opens it to that run.
     closed = {"podSelector": {}, "policyTypes": ["Ingress"]}
     return [
-        manifest("v1", "Namespace", name, None, {"pod-security.kubernetes.io/enforce": "restricted"}),
         account,
         manifest("v1", "ResourceQuota", "training", name, spec={"hard": dict(_QUOTA)}),
         manifest("v1", "LimitRange", "training", name, spec={"limits": [{"type": "Container", **defaults}]}),

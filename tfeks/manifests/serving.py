@@ -9,6 +9,7 @@ from . import volumes
 from .common import (
     SKIP_AWAIT,
     Manifest,
+    Server,
     annotated,
     ingress,
     literal,
@@ -60,10 +61,10 @@ def no_model(serving: ServingSpec) -> str:
     return f"serving.run: {serving.run} has {'nothing in model/' if serving.command else saved_model}."
 
 
-def serving_objects(config: Config) -> list[Manifest]:
+def serving_objects(config: Config) -> Server | None:
     serving, namespace, name = config.serving, config.cluster.namespace, NAME + config.run.platform.suffix
     if not serving.run:
-        return []
+        return None
     ports = [{"name": "http", "port": PORT}, {"name": "grpc", "port": _GRPC_PORT}]
     admitted: list[Manifest] = [{"from": [{"namespaceSelector": {}}], "ports": [{"port": p["port"]} for p in ports]}]
     if serving.ingress:  # a load balancer is no pod
@@ -83,13 +84,17 @@ def serving_objects(config: Config) -> list[Manifest]:
         "metrics": [{"type": "Resource", "resource": cpu}],
     }
     service = {"selector": selector(name), "ports": ports}
-    return [
-        manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=policy),
-        annotated(manifest("v1", "Service", name, namespace, spec=service), SKIP_AWAIT),
+    return Server(
+        [
+            manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=policy),
+            annotated(manifest("v1", "Service", name, namespace, spec=service), SKIP_AWAIT),
+        ],
         manifest("apps/v1", "Deployment", name, namespace, spec=deployment),
-        manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, namespace, spec=scaling),
-        *([ingress(name, namespace, PORT, serving.ingress)] if serving.ingress else []),
-    ]
+        [
+            manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, namespace, spec=scaling),
+            *([ingress(name, namespace, PORT, serving.ingress)] if serving.ingress else []),
+        ],
+    )
 
 
 def _pod(config: Config, name: str, run: str) -> Manifest:

@@ -8,6 +8,7 @@ from .common import (
     AWAIT_CREATION,
     SKIP_AWAIT,
     Manifest,
+    Server,
     annotated,
     ingress,
     manifest,
@@ -20,9 +21,9 @@ NAME = "tensorboard"
 PORT = 6006
 
 
-def tensorboard_objects(config: Config) -> list[Manifest]:
+def tensorboard_objects(config: Config) -> Server | None:
     if not config.tensorboard.enabled:
-        return []
+        return None
     namespace, published = config.cluster.namespace, config.tensorboard.ingress
     name = NAME + config.run.platform.suffix
     deployment = {"replicas": 1, "selector": {"matchLabels": selector(name)}, "template": _pod(config, name)}
@@ -30,12 +31,14 @@ def tensorboard_objects(config: Config) -> list[Manifest]:
     # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.
     admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if published else {}
     policy = {"podSelector": {"matchLabels": selector(name)}, "policyTypes": ["Ingress"], **admitted}
-    return [
-        manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=policy),
+    return Server(
+        [manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=policy)],
         annotated(manifest("apps/v1", "Deployment", name, namespace, spec=deployment), AWAIT_CREATION),
-        annotated(manifest("v1", "Service", name, namespace, spec=service), SKIP_AWAIT),
-        *([ingress(name, namespace, PORT, published)] if published else []),
-    ]
+        [
+            annotated(manifest("v1", "Service", name, namespace, spec=service), SKIP_AWAIT),
+            *([ingress(name, namespace, PORT, published)] if published else []),
+        ],
+    )
 
 
 def _pod(config: Config, name: str) -> Manifest:

@@ -10,7 +10,7 @@ from .common import (
     AWAIT_CREATION,
     COMPONENT_LABEL,
     GROUP_LABEL,
-    Manifest,
+    Server,
     annotated,
     grant,
     manifest,
@@ -41,7 +41,7 @@ def pod_metadata(spec: RunSpec, run: Run) -> tuple[dict[str, str], dict[str, str
     return {layout.WATCHED_LABEL: _name(spec.platform)}, {layout.WATCH_ANNOTATION: json.dumps(note)}
 
 
-def watcher_objects(platform: PlatformInfo) -> list[Manifest]:
+def watcher_objects(platform: PlatformInfo) -> Server:
     name, namespace = _name(platform), platform.namespace
     ledger = team.submitted_runs(platform)["metadata"]["name"]
     data = files.as_data(contents.source("watcher"))
@@ -78,9 +78,6 @@ def watcher_objects(platform: PlatformInfo) -> list[Manifest]:
     }
     rules = [rule("", "pods", "list patch"), rule("", "events", "list"), rule("batch", "jobs", "get list watch patch")]
     rules.append(rule("", "configmaps", "get patch") | {"resourceNames": [ledger]})
-    return [
-        manifest("v1", "ServiceAccount", name, namespace),
-        *grant(name, namespace, rules, {"kind": "ServiceAccount", "name": name, "namespace": namespace}),
-        code,
-        annotated(manifest("apps/v1", "Deployment", name, namespace, spec=body), AWAIT_CREATION),
-    ]
+    access = grant(name, namespace, rules, {"kind": "ServiceAccount", "name": name, "namespace": namespace})
+    deployment = annotated(manifest("apps/v1", "Deployment", name, namespace, spec=body), AWAIT_CREATION)
+    return Server([manifest("v1", "ServiceAccount", name, namespace), *access, code], deployment, [])

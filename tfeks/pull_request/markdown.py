@@ -75,7 +75,7 @@ def _name(state: object) -> str:
 
 
 def _runs(preview: Preview, config: Config) -> Iterator[str]:
-    jobs, trials = preview.of(JOB), {run.id: run.trial for run in runs(config) if run.trial}
+    jobs, trials = preview.of(JOB), {run.id: run.trial for run in runs(config.run) if run.trial}
     old, new = {_name(job.old) for job in jobs if job.deletes}, {_name(job.new) for job in jobs if job.creates}
 
     def listed(names: set[str]) -> str:

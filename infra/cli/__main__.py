@@ -1,3 +1,0 @@
-from tfeks.cli.main import main
-
-main()
