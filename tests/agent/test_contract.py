@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.agent.helpers import framework
 from tests.support import AWKWARD
 
 pytestmark = pytest.mark.slow
@@ -106,18 +107,6 @@ def test_resume_from_starts_with_a_copy_of_the_checkpoints(local):
     local.configure(resumeFrom="digits-00000000")
     done = local.run()
     assert (done.returncode, "digits-00000000 has no checkpoints" in done.stdout) == (1, True)
-
-
-def framework(local, tmp_path, sees):
-    """Two GPUs for `tfeks run` to hand out, and a TensorFlow that reports `sees`."""
-    tools = tmp_path / "tools"
-    tools.mkdir()
-    (tools / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: T4'; echo 'GPU 1: T4'\n")
-    (tools / "nvidia-smi").chmod(0o755)
-    (tools / "tensorflow.py").write_text(f"class config:\n    list_physical_devices = lambda _: {sees}\n")
-    local.env["PATH"] = f"{tools}:{local.env['PATH']}"
-    del local.env["CUDA_VISIBLE_DEVICES"]
-    return tools
 
 
 def test_only_workers_see_a_gpu_and_each_its_own(local, tmp_path):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.agent.test_contract import framework
+from tests.agent.helpers import framework
 
 pytestmark = pytest.mark.slow
 # GPU 0 is as busy as the variable says, and GPU 1 does nothing.

@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 from tests import environments
-from tests.agent.test_contract import framework
+from tests.agent.helpers import framework
 from tests.support import AWKWARD, wait_for
 
 pytestmark = pytest.mark.slow

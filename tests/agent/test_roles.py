@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from tests.config.test_refusals import problems
 from tests.support import REPOSITORY
 
+pytestmark = pytest.mark.slow
 REPORT = """
     (RUN / f"{TASK}.partial").write_text(os.environ["TF_CONFIG"])
     (RUN / f"{TASK}.partial").rename(RUN / f"{TASK}.json")
@@ -63,20 +63,6 @@ def test_an_evaluator_that_fails_fails_the_run(local):
     local.configure(script, strategy="all-reduce", evaluator={"replicas": 1}, backoffLimit=0)
     done = local.run()
     assert (done.returncode, "evaluator-0" in local.run_directory().record["reason"]) == (1, True)
-
-
-@pytest.mark.parametrize(
-    ("training", "path", "words"),
-    [
-        ({"source": False, "strategy": "keras", "evaluator": {"replicas": 1}}, "evaluator.replicas", "no evaluator"),
-        ({"source": False, "strategy": "pytorch", "chief": {"replicas": 1}}, "chief.replicas", "no chief"),
-        ({"evaluator": {"command": ["x"]}}, "evaluator.command", "never run"),
-        ({"evaluator": {"replicas": 1}}, "evaluator.replicas", "bundled example"),
-        ({"chief": {"replicas": 0}}, "chief.replicas", "bundled example"),
-    ],
-)
-def test_a_role_that_cannot_work_is_refused(training, path, words):
-    assert words in problems({"training": training})[f"training.{path}"]
 
 
 def test_a_new_strategy_is_one_new_file(local, tmp_path):

@@ -12,7 +12,7 @@ def config(**training):
 
 
 def words(**training):
-    return runs(config(**training))[0].settings["commands"]["worker"]
+    return runs(config(**training).run)[0].settings["commands"]["worker"]
 
 
 @pytest.mark.parametrize(

@@ -2,24 +2,9 @@
 
 import pytest
 
-from tests.support import REPOSITORY, merged
+from tests.config.helpers import nested, problems
+from tests.support import REPOSITORY
 from tfeks.config import ConfigError, from_pulumi, limits, parse
-
-
-def nested(**paths):
-    raw = {}
-    for path, value in paths.items():
-        for key in reversed(path.split(".")):
-            value = {key: value}
-        raw = merged(raw, value)
-    return raw
-
-
-def problems(raw, region="us-west-2"):
-    with pytest.raises(ConfigError) as caught:
-        parse(raw, REPOSITORY, region)
-    return dict(caught.value.problems)
-
 
 MEMORY = "training.worker.resources.requests.memory"
 EXISTING = {"cluster.existing.context": "kind"}
@@ -127,3 +112,17 @@ def test_existing_cluster_needs_no_region():
 def test_an_mpi_command_that_starts_its_own_ranks_is_refused(command, starter):
     found = problems({"training": {"strategy": "mpi", "source": False, "command": command}})
     assert found["training.command"].startswith(f"has {starter}, but tfeks starts mpirun itself.")
+
+
+@pytest.mark.parametrize(
+    ("training", "path", "words"),
+    [
+        ({"source": False, "strategy": "keras", "evaluator": {"replicas": 1}}, "evaluator.replicas", "no evaluator"),
+        ({"source": False, "strategy": "pytorch", "chief": {"replicas": 1}}, "chief.replicas", "no chief"),
+        ({"evaluator": {"command": ["x"]}}, "evaluator.command", "never run"),
+        ({"evaluator": {"replicas": 1}}, "evaluator.replicas", "bundled example"),
+        ({"chief": {"replicas": 0}}, "chief.replicas", "bundled example"),
+    ],
+)
+def test_a_role_that_cannot_work_is_refused(training, path, words):
+    assert words in problems({"training": training})[f"training.{path}"]

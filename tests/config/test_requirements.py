@@ -20,8 +20,8 @@ def test_file_in_both_places_is_refused_until_the_user_says_which(config):
     files = {"requirements.txt": "pulumi", "src/requirements.txt": "pandas"}
     with pytest.raises(ConfigError, match=r"src/requirements\.txt or \./requirements\.txt"):
         config(files, "requirements.txt")
-    assert config(files, "src/requirements.txt").requirements == ("pandas",)
-    assert config(files, "./requirements.txt").requirements == ("pulumi",)
+    assert config(files, "src/requirements.txt").run.requirements == ("pandas",)
+    assert config(files, "./requirements.txt").run.requirements == ("pulumi",)
 
 
 @pytest.mark.parametrize("name", ["pyproject.toml", "uv.lock", "environment.yml", "setup.py"])
@@ -35,11 +35,11 @@ def test_included_files_are_found_beside_the_file_that_names_them(config, folder
     files = {"train.txt": "-r base.txt\nb\n--constraint=pins/all.txt", "base.txt": "a", "pins/all.txt": "-r x.txt"}
     files = {f"{folder}/{name}": text for name, text in (files | {"pins/x.txt": "a<2"}).items()}
     found = config(files | {"src/base.txt": "wrong"}, "requirements/train.txt")
-    assert (found.requirements, found.run.constraints) == (("a", "b"), ("a<2",))
+    assert (found.run.requirements, found.run.constraints) == (("a", "b"), ("a<2",))
 
 
 def test_include_that_pip_finds_in_the_pod_stays_a_line_so_the_run_keeps_its_id(config):
-    assert config({"src/all.txt": "-r base.txt", "src/base.txt": "a"}, "all.txt").requirements == ("-r base.txt",)
+    assert config({"src/all.txt": "-r base.txt", "src/base.txt": "a"}, "all.txt").run.requirements == ("-r base.txt",)
 
 
 @pytest.mark.parametrize(("text", "words"), [("-r gone.txt", r"cannot read .*gone\.txt"), ("-r a.txt", "itself")])
@@ -58,4 +58,4 @@ def test_keras_that_does_not_reduce_gradients_is_refused_where_it_matters(config
 
 @pytest.mark.parametrize("line", ["keras", "keras>=3.3", "keras==3.8.0", "keras<3", "keras-hub==0.1"])
 def test_sound_keras_is_accepted(config, line):
-    assert config({}, [line], strategy="keras").requirements == (line,)
+    assert config({}, [line], strategy="keras").run.requirements == (line,)

@@ -89,4 +89,4 @@ def test_requirements_file_means_the_same_as_its_lines(tmp_path):
         parse({"training": {"requirements": "needs.txt"}}, tmp_path, "us-west-2")
     write(tmp_path, {"needs.txt": "# why\r\nsix==1.16.0  # old\r\n\r\ntf-keras\r\n".encode("utf-8-sig")})
     config = parse({"training": {"requirements": "needs.txt"}}, tmp_path, "us-west-2")
-    assert config.requirements == ("six==1.16.0", "tf-keras")
+    assert config.run.requirements == ("six==1.16.0", "tf-keras")

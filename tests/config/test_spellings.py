@@ -94,6 +94,6 @@ SAVED = {
 def test_file_saved_another_way_gives_the_same_run(local, way):
     file = local.directory / "Pulumi.dev.yaml"
     file.write_bytes(PLAIN.encode())
-    expected = runs(load(local.directory))
+    expected = runs(load(local.directory).run)
     file.write_bytes(SAVED[way])
-    assert runs(load(local.directory)) == expected
+    assert runs(load(local.directory).run) == expected

@@ -59,7 +59,7 @@ def test_ignored_package_is_named_with_its_rule_and_the_advice_works(tmp_path):
     assert f"app/data is left out by the rule `data/` in {tmp_path / '.gitignore'}" in message
     for line, shipped in (("!app/data/", True), ("app/data/", False)):
         assert warnings(tmp_path, files={"src/.tfeksignore": line}) == {}
-        code = parse({"training": {"source": "src"}}, tmp_path, "us-west-2").code
+        code = parse({"training": {"source": "src"}}, tmp_path, "us-west-2").run.code
         assert ("app/data/__init__.py" in code.paths) == shipped
 
 

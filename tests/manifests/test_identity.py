@@ -8,7 +8,7 @@ from tfeks.manifests import runs
 
 
 def run_id(**training):
-    (run,) = runs(parse({"training": training}, REPOSITORY, "us-west-2"))
+    (run,) = runs(parse({"training": training}, REPOSITORY, "us-west-2").run)
     return run.id
 
 

@@ -6,10 +6,9 @@ import pytest
 import yaml
 
 from tests.manifests import schema
-from tests.support import AWKWARD, REPOSITORY
+from tests.manifests.helpers import workload
+from tests.support import AWKWARD
 from tfeks.agent import layout
-from tfeks.config import parse
-from tfeks.manifests import build
 
 EVERYTHING = {
     "storage": {"datasets": {"Images": "s3://bucket/images"}},
@@ -24,10 +23,6 @@ EVERYTHING = {
     "serving": {"run": "digits-1a2b3c4d", "ingress": {"host": "model.example.com"}},
 }
 EXISTING = {"cluster": {"existing": {"context": "kind"}}, "storage": {"accessMode": "ReadWriteOnce"}}
-
-
-def workload(raw=None, **training):
-    return build(parse(raw or {"training": training}, REPOSITORY, "us-west-2"))
 
 
 def pod(**training):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.config.test_refusals import problems
+from tests.config.helpers import problems
 from tests.manifests import schema
-from tests.manifests.test_objects import workload
+from tests.manifests.helpers import workload
 from tests.support import merged
 
 FROM_SECRET = {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "vault", "key": "entry"}}}

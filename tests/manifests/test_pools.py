@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.manifests.test_queue import EXISTING, config
+from tests.manifests.helpers import EXISTING, config
 from tfeks import cost
 from tfeks.config import ConfigError, PlatformInfo
 from tfeks.manifests import build, queue, team

@@ -1,20 +1,11 @@
 """The queue's objects, and what a run's objects leave to it."""
 
-import json
-
 import pytest
 
-from tests.support import REPOSITORY
+from tests.manifests.helpers import EXISTING, config
 from tfeks import cost
-from tfeks.config import ConfigError, PlatformInfo, parse
-from tfeks.config.loading import stored_run
-from tfeks.manifests import build, queue, run_objects, team
-
-EXISTING = {"existing": {"context": "test"}}
-
-
-def config(stack="tfeks/dev", **sections):
-    return parse(sections, REPOSITORY, "us-west-2", stack=stack)
+from tfeks.config import ConfigError
+from tfeks.manifests import build, queue
 
 
 def test_quota_is_what_the_node_groups_hold_and_each_pod_has_one_flavor():
@@ -70,31 +61,6 @@ def test_queued_trial_has_the_deadline_of_a_single_run():
 def test_what_could_not_work_is_refused(sections, words):
     with pytest.raises(ConfigError, match=words):
         config(**sections)
-
-
-IN_THE_IMAGE = {
-    "source": False,
-    "evaluator": {"replicas": 1},
-    "podTemplate": {"spec": {"containers": [{"name": "worker", "workingDir": "/app"}]}},
-}
-
-
-@pytest.mark.parametrize("more", [{}, IN_THE_IMAGE])
-def test_stored_run_and_the_published_platform_give_the_same_job_again(more):
-    worker = {"gpus": 1, "resources": {"requests": {"cpu": "1500m", "memory": "1.1Gi"}}, "command": "python w.py"}
-    keys = {"worker": worker, "budgetUsd": 9, "priority": "low", "tolerations": [{"key": "a", "operator": "Exists"}]}
-    keys |= {"secretEnv": {"URL": "hunter2"}, "notify": "URL", "timeouts": {"stall": "90s"}}
-    original = config(training=keys | more)
-    made = build(original)
-    (first,), published = made.runs, made.team[0]["data"][team.PLATFORM_FILE]
-    launch = json.loads(first.launch["data"]["launch.json"])
-    archive = original.code.archive if original.code else b""
-    spec = stored_run(launch["keys"], launch["settings"], archive, PlatformInfo.model_validate_json(published))
-    (again,) = run_objects(spec, first.run)[1]
-    for job in (first.job, again.job):
-        del job["spec"]["template"]["spec"]["volumes"]  # their names tell the budget from a timeout
-    assert again.job == first.job
-    assert "hunter2" not in json.dumps(made.objects)
 
 
 def test_two_stacks_in_one_namespace_share_no_name():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pulumi
 import pytest
 
-from tests.config.test_refusals import problems
+from tests.config.helpers import problems
 from tests.stack.mocks import REGION, run
 from tests.support import REPOSITORY
 from tfeks import cost

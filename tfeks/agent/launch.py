@@ -162,6 +162,6 @@ class Launch:
         if role(task) != "worker" or not self.gpus:
             result["CUDA_VISIBLE_DEVICES"] = ""
         addresses = {peer: self.address(peer) for peer in self.group}
-        switches = ("workerIsChief" in self.settings, "inexact" in self.settings, self.keys.get("nccl", True))
+        switches = ("workerIsChief" in self.settings, "inexact" in self.settings, self.keys["nccl"])
         context = TaskContext(task, addresses, self.gpus, self.settings["env"], *switches)
         return result | self.strategy.variables(context)

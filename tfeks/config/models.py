@@ -121,11 +121,3 @@ class Config:
     @property
     def training(self) -> TrainingSpec:
         return self.run.training
-
-    @property
-    def code(self) -> Code | None:
-        return self.run.code
-
-    @property
-    def requirements(self) -> tuple[str, ...]:
-        return self.run.requirements

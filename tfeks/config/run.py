@@ -9,6 +9,10 @@ from ..strategies import STRATEGIES, Strategy
 from . import commands, limits, pod_template, values
 from . import fields as f
 from .fields import Section, between, key, one_of
+from .scope import Scope, ScopedSection
+
+_HOW_IT_RUNS = Scope(id=False, retry=True, pods=True)  # and not what it computes
+_IN_COMMANDS = Scope(id=("commands",), retry=False, pods=True)
 
 
 def _path_or_false(value: object) -> str | bool | None:
@@ -78,28 +82,41 @@ class ServerResources(Section):
     limits: ServerLimits = key({}, "")
 
 
-class Worker(Section):
-    replicas: Annotated[int, between(1, limits.WORKERS)] = key(2, "Number of workers, one to a pod.")
-    gpus: Annotated[int, between(0, 64)] = key(1, "GPUs of each worker. 0: CPU only.")
-    resources: WorkerResources = key({}, "")
-    command: f.Command | None = key(None, "Overrides `training.command` for workers, but not for the chief.")
+def _written_resources(worker: "Worker") -> dict[str, Any]:
+    """What is unset stays so in a retry, and fits the nodes that the pool has by then."""
+    return worker.resources.model_dump(mode="json", exclude_unset=True)
 
 
-class ParameterServer(Section):
-    replicas: Annotated[int, between(0, limits.WORKERS)] = key(1, "Number of servers, at most one to a worker.")
-    resources: ServerResources = key({}, "")
-    command: f.Command | None = key(None, "Overrides `training.command` for parameter servers.")
-
-
-class Chief(Section):
-    replicas: Annotated[int, between(0, 1)] | None = key(
-        None, "0 or 1. Unset: 1 under `parameter-server`. Under `all-reduce`, 1 makes worker 0 the chief."
+class Worker(ScopedSection):
+    replicas: Annotated[int, between(1, limits.WORKERS), _HOW_IT_RUNS] = key(2, "Number of workers, one to a pod.")
+    gpus: Annotated[int, between(0, 64), _HOW_IT_RUNS] = key(1, "GPUs of each worker. 0: CPU only.")
+    resources: Annotated[WorkerResources, Scope(id=False, retry=_written_resources, pods=True)] = key({}, "")
+    command: Annotated[f.Command | None, _IN_COMMANDS] = key(
+        None, "Overrides `training.command` for workers, but not for the chief."
     )
 
 
-class Evaluator(Section):
-    replicas: Annotated[int, between(0, 1)] = key(0, "1: TensorFlow's `evaluator` task runs in pod 0, without a GPU.")
-    command: f.Command | None = key(None, "Overrides `training.command` for the evaluator.")
+class ParameterServer(ScopedSection):
+    replicas: Annotated[int, between(0, limits.WORKERS), _HOW_IT_RUNS] = key(
+        1, "Number of servers, at most one to a worker."
+    )
+    resources: Annotated[ServerResources, _HOW_IT_RUNS] = key({}, "")
+    command: Annotated[f.Command | None, _IN_COMMANDS] = key(
+        None, "Overrides `training.command` for parameter servers."
+    )
+
+
+class Chief(ScopedSection):
+    replicas: Annotated[
+        Annotated[int, between(0, 1)] | None, Scope(id=("commands", "workerIsChief"), retry=True, pods=True)
+    ] = key(None, "0 or 1. Unset: 1 under `parameter-server`. Under `all-reduce`, 1 makes worker 0 the chief.")
+
+
+class Evaluator(ScopedSection):
+    replicas: Annotated[int, between(0, 1), Scope(id=("commands",), retry=True, pods=True)] = key(
+        0, "1: TensorFlow's `evaluator` task runs in pod 0, without a GPU."
+    )
+    command: Annotated[f.Command | None, _IN_COMMANDS] = key(None, "Overrides `training.command` for the evaluator.")
 
 
 class Toleration(Section):
@@ -122,69 +139,108 @@ class Timeouts(Section):
     total: f.Seconds = key("24h", "The longest that a run may take.")
 
 
-class TrainingSpec(Section):
-    enabled: f.Flag = key(True, "`false`: Pulumi declares no run. `tfeks run` and `submit` still do.")
-    name: f.RunName = key("digits", "The first part of the run id.")
-    strategy: Annotated[str, one_of(*STRATEGIES)] = key("parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`.")
-    exact: f.Flag = key(
+def _secret_names(training: "TrainingSpec") -> dict[str, str]:
+    return dict.fromkeys(sorted(training.secret_env), "")
+
+
+class TrainingSpec(ScopedSection):
+    enabled: Annotated[f.Flag, Scope(id=False, retry=False, pods=False)] = key(
+        True, "`false`: Pulumi declares no run. `tfeks run` and `submit` still do."
+    )
+    name: Annotated[f.RunName, Scope(id=("name",), retry=True, pods=True)] = key(
+        "digits", "The first part of the run id."
+    )
+    strategy: Annotated[str, one_of(*STRATEGIES), Scope(id=("strategy",), retry=True, pods=True)] = key(
+        "parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`."
+    )
+    exact: Annotated[f.Flag, Scope(id=("inexact",), retry=False, pods=True)] = key(
         True, "`false`: under `keras`, [each GPU computes on its own rows](keras.md#without-exact), unchecked."
     )
-    nccl: f.Flag = key(
+    nccl: Annotated[f.Flag, _HOW_IT_RUNS] = key(
         True, "`false`: under `keras` on TensorFlow, GPUs [use its ring](keras.md#speed) in the place of NCCL."
     )
-    given_image: f.Image | None = Field(
-        default=None,
-        alias="image",
-        description="Needs `python3` 3.9 or later. Unset: [the strategy's](training-script.md#images).",
+    given_image: Annotated[f.Image | None, Scope(id=("image",), retry=lambda training: training.image, pods=True)] = (
+        Field(
+            default=None,
+            alias="image",
+            description="Needs `python3` 3.9 or later. Unset: [the strategy's](training-script.md#images).",
+        )
     )
-    source: Annotated[str | Literal[False] | None, BeforeValidator(_path_or_false)] = key(
-        None, "Folder with the code. Unset: the bundled example. `false`: the code is in the image."
+    source: Annotated[
+        str | Literal[False] | None, BeforeValidator(_path_or_false), Scope(id=("code",), retry=False, pods=False)
+    ] = key(None, "Folder with the code. Unset: the bundled example. `false`: the code is in the image.")
+    command: Annotated[f.Command, _IN_COMMANDS] = key(
+        ["python", "train.py"], "A list of words, or one string that is split into words."
     )
-    command: f.Command = key(["python", "train.py"], "A list of words, or one string that is split into words.")
-    shell: f.Flag = key(False, "`true`: the commands are text for `sh -e`.")
-    setup: f.Text | None = key(None, "Text for `sh -e` that runs once, before any task, such as a download.")
-    requirements: Annotated[tuple[str, ...] | str, BeforeValidator(_lines_or_path)] = key(
-        [], "A list of pip requirements, or the path of a requirements file."
+    shell: Annotated[f.Flag, _IN_COMMANDS] = key(False, "`true`: the commands are text for `sh -e`.")
+    setup: Annotated[f.Text | None, Scope(id=("setup",), retry=False, pods=True)] = key(
+        None, "Text for `sh -e` that runs once, before any task, such as a download."
     )
-    hyperparameters: dict[f.Text, f.Hyperparameter] = key({}, "Scalars, lists and maps for the script.")
-    hyperparameter_flags: Annotated[bool | str, BeforeValidator(_flag_style)] = key(
+    requirements: Annotated[
+        tuple[str, ...] | str,
+        BeforeValidator(_lines_or_path),
+        Scope(id=("requirements", "constraints"), retry=False, pods=False),
+    ] = key([], "A list of pip requirements, or the path of a requirements file.")
+    hyperparameters: Annotated[
+        dict[f.Text, f.Hyperparameter], Scope(id=("hyperparameters",), retry=False, pods=False)
+    ] = key({}, "Scalars, lists and maps for the script.")
+    hyperparameter_flags: Annotated[bool | str, BeforeValidator(_flag_style), _IN_COMMANDS] = key(
         False, "Also append them to the command: `argparse`, `hydra`, or `true` for plain `--name=value`."
     )
-    env: dict[f.EnvName, f.Text] = key({}, "Environment variables.")
-    secret_env: dict[f.EnvName, f.Secret] = key({}, "Environment variables from Pulumi secrets.")
+    env: Annotated[dict[f.EnvName, f.Text], Scope(id=("env",), retry=False, pods=True)] = key(
+        {}, "Environment variables."
+    )
+    secret_env: Annotated[dict[f.EnvName, f.Secret], Scope(id=False, retry=_secret_names, pods=True)] = key(
+        {}, "Environment variables from Pulumi secrets."
+    )
     worker: Worker = key({}, "")
     parameter_server: ParameterServer = key({}, "")
     chief: Chief = key({}, "")
     evaluator: Evaluator = key({}, "")
-    pod_template: dict[f.Text, Any] = key(
+    pod_template: Annotated[dict[f.Text, Any], Scope(id=("podTemplate",), retry=True, pods=True)] = key(
         {}, "Volumes, labels, affinity and more: see [Pod templates](pod-template.md)."
     )
-    pool: f.Label = key("gpu", "The node pool: `gpu`, which is `cluster.gpuNodes`, or one of `cluster.pools`.")
-    node_selector: dict[f.LabelKey, f.LabelValue] = key({}, "Existing cluster: labels that nodes must have.")
-    tolerations: tuple[Toleration, ...] = key([], "More Kubernetes tolerations.")
-    image_pull_secrets: Annotated[tuple[Annotated[f.ObjectName, BeforeValidator(_secret_name)], ...], f.OneOrMore] = (
-        key([], "Names of Secrets in the namespace.")
+    pool: Annotated[f.Label, _HOW_IT_RUNS] = key(
+        "gpu", "The node pool: `gpu`, which is `cluster.gpuNodes`, or one of `cluster.pools`."
     )
-    backoff_limit: Annotated[int, between(0, 100)] = key(4, "Retries after a script's own failure or a stall.")
-    restart_policy: Annotated[str, one_of("Never", "OnFailure")] = key(
+    node_selector: Annotated[dict[f.LabelKey, f.LabelValue], _HOW_IT_RUNS] = key(
+        {}, "Existing cluster: labels that nodes must have."
+    )
+    tolerations: Annotated[tuple[Toleration, ...], _HOW_IT_RUNS] = key([], "More Kubernetes tolerations.")
+    image_pull_secrets: Annotated[
+        tuple[Annotated[f.ObjectName, BeforeValidator(_secret_name)], ...], f.OneOrMore, _HOW_IT_RUNS
+    ] = key([], "Names of Secrets in the namespace.")
+    backoff_limit: Annotated[int, between(0, 100), _HOW_IT_RUNS] = key(
+        4, "Retries after a script's own failure or a stall."
+    )
+    restart_policy: Annotated[str, one_of("Never", "OnFailure"), _HOW_IT_RUNS] = key(
         "Never", "`Never` or `OnFailure`. Only `Never` keeps evictions from counting as failures."
     )
-    success_policy: Annotated[str, one_of("Lead", "AllWorkers")] | None = key(
+    success_policy: Annotated[Annotated[str, one_of("Lead", "AllWorkers")] | None, _HOW_IT_RUNS] = key(
         None,
         "Unset: a worker that fails or is cut off after the lead [fails the attempt](recovery.md#the-end-of-a-run). "
         "`Lead`: only the lead counts. `AllWorkers`: workers that only wait must exit 0 too.",
     )
-    timeouts: Timeouts = key({}, "")
-    priority: Annotated[str, one_of("low", "normal", "high")] = key(
+    timeouts: Annotated[Timeouts, _HOW_IT_RUNS] = key({}, "")
+    priority: Annotated[str, one_of("low", "normal", "high"), _HOW_IT_RUNS] = key(
         "normal", "`low`, `normal` or `high`: the place in the queue. No run is stopped for another."
     )
-    notify: f.EnvName | None = key(None, "Name of a `secretEnv` entry with a webhook's URL, for a message at the end.")
-    wait: f.Flag = key(False, "`pulumi up` waits for the run, and fails if it fails.")
-    resume_from: f.RunId | None = key(None, "Start from a copy of that run's checkpoints.")
-    sweep: dict[f.Text, Annotated[tuple[f.Hyperparameter, ...], Field(min_length=1)]] = key(
-        {}, "`NAME: [values]`: one run for each combination."
+    notify: Annotated[f.EnvName | None, _HOW_IT_RUNS] = key(
+        None, "Name of a `secretEnv` entry with a webhook's URL, for a message at the end."
     )
-    budget_usd: f.Dollars | None = key(None, "Cap on the cost of the training nodes, all trials together.")
+    wait: Annotated[f.Flag, Scope(id=False, retry=False, pods=False)] = key(
+        False, "`pulumi up` waits for the run, and fails if it fails."
+    )
+    resume_from: Annotated[f.RunId | None, Scope(id=("resumeFrom",), retry=False, pods=True)] = key(
+        None, "Start from a copy of that run's checkpoints."
+    )
+    sweep: Annotated[
+        dict[f.Text, Annotated[tuple[f.Hyperparameter, ...], Field(min_length=1)]],
+        Scope(id=("hyperparameters",), retry=False, pods=False),
+    ] = key({}, "`NAME: [values]`: one run for each combination.")
+    budget_usd: Annotated[f.Dollars | None, Scope(id=False, retry=False, pods=True)] = key(
+        None, "Cap on the cost of the training nodes, all trials together."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..config import loading, tree, values
 from ..config.problems import Problem
+from ..config.run import TrainingSpec
 from . import manifest
 from .manifest import Fields
 from .roles import Roles
@@ -22,8 +23,11 @@ _NO_EFFECT = {
     "sshAuthMountPath": "tfeks needs no ssh. Nothing to do.",
 }
 _BOOKKEEPING = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
-# A run file lies over the stack's own run, and these keys of that run would change what the job does.
-_UNSET = ("requirements", "setup", "hyperparameterFlags", "sweep", "resumeFrom", "chief", "evaluator", "successPolicy")
+# A run file lies over the stack's own run, whose keys could change what the job does. So it unsets all that are part
+# of the id, apart from those that only add to a job or have no effect on it.
+_INHERITED = ("exact", "shell", "hyperparameters", "env", "parameterServer", "podTemplate")
+_IN_ID = [path.partition(".")[0] for path, scope in TrainingSpec.scopes().items() if scope.id]
+_UNSET = (*(key for key in _IN_ID if key not in _INHERITED), "successPolicy")
 
 
 class Imported(NamedTuple):

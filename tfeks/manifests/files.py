@@ -17,11 +17,6 @@ from .identity import Run, digest, sweep_id
 
 # In base64 this still fits the 256 KiB annotation that `kubectl apply` adds.
 CHUNK_BYTES = 192_000
-_POD_KEYS = {
-    *("name", "strategy", "worker", "parameter_server", "node_selector", "tolerations", "image_pull_secrets"),
-    *("backoff_limit", "restart_policy", "success_policy", "timeouts", "priority", "notify", "pool"),
-}
-_LATER_POD_KEYS = {"chief", "evaluator", "pod_template", "nccl"}
 FOLDER_MARK = "--"  # a ConfigMap's key cannot hold a slash
 
 
@@ -112,16 +107,9 @@ def _cores(spec: RunSpec) -> int:
 
 def _keys(spec: RunSpec) -> dict[str, Any]:
     """The keys of `training` that `retry` needs beside the run's settings. The budget has become a timeout."""
-    training = spec.training
-    keys = training.model_dump(mode="json", by_alias=True, include=_POD_KEYS, exclude_none=True)
-    keys["timeouts"]["total"] = format_duration(min(training.timeouts.total, _own_budget(spec) or 2**31))
-    # What is unset stays so, and fits the nodes that the pool has by then.
-    keys["worker"]["resources"] = training.worker.resources.model_dump(mode="json", exclude_unset=True)
-    # Only when set, so that a teammate's older tfeks can retry the other runs.
-    keys |= training.model_dump(mode="json", by_alias=True, include=_LATER_POD_KEYS, exclude_unset=True)
-    for role in keys.keys() & {"worker", "parameterServer", "evaluator"}:
-        keys[role].pop("command", None)
-    return keys | {"image": training.image, "secretEnv": dict.fromkeys(sorted(training.secret_env), "")}
+    keys = spec.training.retry_keys()
+    keys["timeouts"]["total"] = format_duration(min(spec.training.timeouts.total, _own_budget(spec) or 2**31))
+    return keys
 
 
 def launch(spec: RunSpec, run: Run) -> Manifest:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..agent.layout import DATA
-from ..config import Config, RunSpec, commands, pod_template
+from ..config import RunSpec, commands, pod_template
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:8]
 
 
-def runs(spec: RunSpec | Config) -> tuple[Run, ...]:
-    spec = spec.run if isinstance(spec, Config) else spec
+def runs(spec: RunSpec) -> tuple[Run, ...]:
     training = spec.training
     if not training.enabled:
         return ()
@@ -42,10 +41,23 @@ def sweep_id(spec: RunSpec) -> str:
 
 
 def _run(spec: RunSpec, trial: dict[str, Any]) -> Run:
+    """The id is made of what the keys declare in their `Scope`, and of nothing else."""
+    training, (always, when_set) = spec.training, _entries(spec, trial)
+    named = {name for scope in training.scopes().values() if isinstance(scope.id, tuple) for name in scope.id}
+    entries = always | {name: value for name, value in when_set.items() if value}
+    # Unlike `|`, dict() refuses a key that has the name of an entry.
+    settings = dict(**{name: value for name, value in entries.items() if name in named}, **training.id_settings())
+    name = settings.pop("name")
+    return Run(f"{name}-{digest(settings)}", trial, settings)
+
+
+def _entries(spec: RunSpec, trial: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The forms in which ids hash the keys that name them. A new key needs none: it declares `id=True`."""
     training = spec.training
     hyperparameters = dict(sorted((training.hyperparameters | trial).items()))
     flags = commands.flags(hyperparameters, training.hyperparameter_flags)
-    settings: dict[str, Any] = {
+    always = {
+        "name": training.name,
         "code": spec.code.digest if spec.code else None,
         "image": training.image,
         "commands": {role: commands.with_flags(command, flags) for role, command in training.role_commands.items()},
@@ -55,12 +67,11 @@ def _run(spec: RunSpec, trial: dict[str, Any]) -> Run:
         "strategy": training.strategy,
         "resumeFrom": training.resume_from,
     }
-    later = {
+    when_set = {
         "setup": training.setup,
         "constraints": list(spec.constraints),
         "workerIsChief": training.has_chief and not training.servers,
         "inexact": not training.exact,
         "podTemplate": pod_template.inputs(training.template),
     }
-    settings |= {key: value for key, value in later.items() if value}  # only when set, so that older ids stay
-    return Run(f"{training.name}-{digest(settings)}", trial, settings)
+    return always, when_set
