@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.manifests import schema
 from tests.support import REPOSITORY, merged
 from tfeks.config import ConfigError, load, parse
-from tfeks.config.loading import sections_in
+from tfeks.config.fields import sections_in
 from tfeks.config.models import Settings
 from tfeks.cost import estimate
 from tfeks.manifests import build

@@ -1,7 +1,8 @@
 """The base model and the field types that the sections are made of."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -35,6 +36,15 @@ class Section(BaseModel):
             return data
         known = {field.alias for field in cls.model_fields.values()}
         return {key: value for key, value in data.items() if key not in known or value not in (None, "")}
+
+
+def sections_in(annotation: Any) -> Iterator[type[Section]]:
+    """The models in a field's type, such as `Existing` in `Existing | None`."""
+    if get_args(annotation):
+        for argument in get_args(annotation):
+            yield from sections_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
 
 
 def key(default: Any, description: str) -> Any:

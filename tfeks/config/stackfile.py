@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import goyaml, tree
-from .loading import is_ours
+from .namespaces import is_ours
 from .problems import Problem, nearest, refuse
 
 _STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
