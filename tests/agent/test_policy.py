@@ -41,9 +41,9 @@ class Run:
 
     def carry_out(self, action):
         if isinstance(action, e.Count):
-            self.failures += action.setback.kind == "failure"
-            self.restarts += action.setback.kind != "failure" and action.counted
-            total = self.failures if action.setback.kind == "failure" else self.restarts
+            self.failures += action.cause.kind == "failure"
+            self.restarts += action.cause.kind != "failure" and action.counted
+            total = self.failures if action.cause.kind == "failure" else self.restarts
             self.started -= {action.only}
             self.deliver(e.Counted(action, total, self.checkpoints))
         elif isinstance(action, e.Ask):
@@ -128,8 +128,8 @@ class Run:
 
     @property
     def summary(self):
-        """Each setback's kind and reason, then the verdict."""
-        found = [f"{each.setback.kind}: {each.setback.reason}" for each in self.actions if isinstance(each, e.Count)]
+        """Each restart's kind and reason, then the verdict."""
+        found = [f"{each.cause.kind}: {each.cause.reason}" for each in self.actions if isinstance(each, e.Count)]
         if isinstance(self.verdict, e.Succeed):
             return [
                 *found,

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 _ENTRY = ("__init__.py", "agent/__init__.py", "agent/__main__.py")
-_RUN_FILES = tuple(
+_RUN_DIRECTORY = tuple(
     f"agent/{name}.py" for name in ("record", "storage", "volume/metrics", "volume/work", "volume/earlier")
 )
 _REPORTING = tuple(f"agent/{name}.py" for name in ("layout", "masking", "notify", "output"))
@@ -18,7 +18,7 @@ PARTS = {
     "launcher": (
         *_ENTRY,
         *_REPORTING,
-        *_RUN_FILES,
+        *_RUN_DIRECTORY,
         "agent/volume/__init__.py",
         "agent/launcher/*.py",
         "agent/gpu/*.py",
@@ -28,7 +28,7 @@ PARTS = {
     "keras-steps": ("agent/hooks/tfeks_keras/*/*.py",),
     "mpi": ("agent/mpi/*.py",),
     "watcher": (*_ENTRY, *_REPORTING, "agent/ledger.py", "agent/watcher.py"),
-    "transfer": (*_RUN_FILES, "agent/volume/*.py"),
+    "transfer": (*_RUN_DIRECTORY, "agent/volume/*.py"),
 }
 
 

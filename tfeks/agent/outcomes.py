@@ -45,7 +45,7 @@ class Exit(NamedTuple):
         return f"{self.task} exited with status {self.status}"
 
 
-class Setback(NamedTuple):
+class RestartCause(NamedTuple):
     """Why tasks have to start again."""
 
     kind: str  # "failure" spends a retry; "kill" and "loss" do not
@@ -53,9 +53,9 @@ class Setback(NamedTuple):
     output: str = ""
 
     @classmethod
-    def of(cls, ended: Exit) -> Setback:
+    def of(cls, ended: Exit) -> RestartCause:
         return cls("kill" if ended.killed else "failure", ended.reason, ended.output)
 
     @classmethod
-    def loss(cls, task: str) -> Setback:
+    def loss(cls, task: str) -> RestartCause:
         return cls("loss", f"{task} was lost with its pod")

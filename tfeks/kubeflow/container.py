@@ -21,7 +21,7 @@ _AMOUNTS: dict[str, tuple[Callable[[Any], int], Callable[[int], str]]] = {
 }
 
 
-class Container:
+class ImportedContainer:
     """Takes out of `fields` what has a key of its own in a run file. The rest is for the pod template."""
 
     def __init__(self, fields: Fields, secrets: Secrets, set_by_tfeks: Collection[str]) -> None:

@@ -22,14 +22,14 @@ _OPTIONS = {
 }
 
 
-class Launch(NamedTuple):
+class MpirunLine(NamedTuple):
     command: list[str]  # of one rank
     ranks: int | None
     env: dict[str, str]
     left_out: list[str]  # the names of options
 
 
-def parse(words: Sequence[str]) -> Launch:
+def parse(words: Sequence[str]) -> MpirunLine:
     """Raises ValueError if the command of one rank cannot be told for certain."""
     at = shell_text_index(words)
     if at is not None and not STARTER.fullmatch(posixpath.basename(words[0])):
@@ -59,4 +59,4 @@ def parse(words: Sequence[str]) -> Launch:
             left_out.append(option)
     if not rest or ":" in rest:
         raise ValueError("names no program, or several, so tfeks cannot tell what one rank runs.")
-    return Launch(rest, ranks, env, left_out)
+    return MpirunLine(rest, ranks, env, left_out)

@@ -7,7 +7,7 @@ from ..config import limits, pod_template, values
 from ..config.run import ServerResources, WorkerResources
 from ..strategies import STRATEGIES, TaskContext
 from . import mpirun, references, template
-from .container import ASK, Container
+from .container import ASK, ImportedContainer
 from .manifest import Fields
 from .secrets import Secrets
 
@@ -23,7 +23,7 @@ _KINDS = {
 class _Role:
     fields: Fields
     replicas: int
-    container: Container
+    container: ImportedContainer
     gpus: int
     command: list[str] = field(default_factory=list)
 
@@ -65,7 +65,7 @@ class Roles:
         if not containers:
             raise role.error("is required. Add it.", "template", "spec", "containers")
         fields = next((each for each in containers if each.rest.get("name") == main), containers[0])
-        container = Container(fields, self._secrets, self._set_by_tfeks)
+        container = ImportedContainer(fields, self._secrets, self._set_by_tfeks)
         if not container.image:
             raise fields.error("is required. Add it.", "image")
         return _Role(role, replicas or 1, container, container.gpus())

@@ -3,7 +3,7 @@
 from .all_reduce import AllReduce
 
 
-class ParameterServer(AllReduce):
+class ParameterServerStrategy(AllReduce):
     name = "parameter-server"
     has_servers = True
 

@@ -9,7 +9,7 @@ from ..launch import Launch
 from ..launcher.activity import StallWatch, checkpoints_of
 from ..launcher.folders import Folders
 from ..launcher.recorder import Recorder
-from ..outcomes import Fatal, Setback
+from ..outcomes import Fatal, RestartCause
 from ..output import say
 from . import events as e
 from .gpu_use import GpuUse
@@ -76,7 +76,7 @@ class Coordinator:
     def _run(self) -> None:
         try:
             if self._spec.lead in self._record.read().starts:
-                self._carry_out([e.Count(Setback("loss", f"pod {self._spec.pod} was lost"))])
+                self._carry_out([e.Count(RestartCause("loss", f"pod {self._spec.pod} was lost"))])
             while True:
                 for event in self._group.receive(_TICK_SECONDS):
                     self._deliver(event)
@@ -133,7 +133,7 @@ class Coordinator:
             elif isinstance(action, e.Count):
                 self._check_result()
                 checkpoints = checkpoints_of(spec.run_dir, self._folders.of(spec.lead).root)
-                total = record.count(action.setback, checkpoints, whole=not action.only, counted=action.counted)
+                total = record.count(action.cause, checkpoints, whole=not action.only, counted=action.counted)
                 self._deliver(e.Counted(action, total, checkpoints))
             elif isinstance(action, e.NoteConnected):
                 record.note_connected()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Union
 
-from ..outcomes import Exit, Setback
+from ..outcomes import Exit, RestartCause
 
 Tasks = tuple[str, ...]  # those of one launcher
 
@@ -84,7 +84,7 @@ class Start(NamedTuple):
 
 
 class Count(NamedTuple):
-    setback: Setback
+    cause: RestartCause
     only: str = ""  # a task that restarts alone
     counted: bool = True  # toward the bound on restarts
 

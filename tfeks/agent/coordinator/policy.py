@@ -1,6 +1,6 @@
 """When to start, what to restart, and how the run ends: from events to actions, with no clock, socket or file.
 
-An attempt goes through these phases. One that ends in a setback goes on to `sparing`, `counting` and `stopping`.
+An attempt goes through these phases. One that has to restart goes on to `sparing`, `counting` and `stopping`.
 
     gathering -> preparing -> running -> confirming -> finishing -> rechecking -> terminating -> keeping -> over
                                  \\-> suspecting -> questioning
@@ -12,7 +12,7 @@ import math
 
 from ...strategies.base import index
 from ..layout import SIGTERM_LAG_SECONDS
-from ..outcomes import Setback
+from ..outcomes import RestartCause
 from . import contact, verdict
 from . import events as e
 from .state import Rules, State
@@ -85,8 +85,8 @@ class _Step:
             state.due.pop(task, None)
 
     def _judge(self, event: e.Counted) -> None:
-        """Fails the run if this setback is one too many."""
-        (kind, reason, output), only, limit = event.asked.setback, event.asked.only, self.rules.backoff_limit
+        """Fails the run if this restart is one too many."""
+        (kind, reason, output), only, limit = event.asked.cause, event.asked.only, self.rules.backoff_limit
         if kind == "failure":
             if event.total > limit:
                 return self._end(e.Fail(f"{reason}; no retry is left (backoffLimit is {limit})", output))
@@ -110,7 +110,7 @@ class _Step:
         if state.phase != "over" and self.now >= self.rules.deadline:
             self._end(e.Fail(self.rules.out_of_time, state.output))
         if state.phase == "running" and stalled:
-            self._suspect(Setback("failure", stalled, state.output))
+            self._suspect(RestartCause("failure", stalled, state.output))
         phase = None
         while phase != state.phase != "over" and not state.due and not self._awaits_count():
             phase = state.phase
@@ -131,12 +131,12 @@ class _Step:
         self.state.phase = "over"
         self.actions.append(action)
 
-    def _suspect(self, setback: Setback) -> None:
-        self.state.setback = setback
+    def _suspect(self, cause: RestartCause) -> None:
+        self.state.cause = cause
         self._enter("suspecting")
 
-    def _restart(self, setback: Setback) -> None:
-        self.state.setback = setback
+    def _restart(self, cause: RestartCause) -> None:
+        self.state.cause = cause
         self._enter("sparing")
 
     def _gathering(self) -> None:
@@ -169,7 +169,7 @@ class _Step:
         if verdict.loss(rules, state, leaving=False) and (loss := verdict.loss(rules, state, leaving=True)):
             return self._restart(loss)
         if failed := next((ended for ended in state.exits.values() if ended.status), None):
-            return self._suspect(Setback.of(failed))
+            return self._suspect(RestartCause.of(failed))
         for task in rules.group:
             if task in state.present and task not in state.started and task not in state.leaving:
                 state.started.add(task)
@@ -188,8 +188,8 @@ class _Step:
         state = self.state
         killed = {task for task, ended in state.exits.items() if ended.killed}
         for task in sorted(self.rules.replaceable & (state.lost | killed)):
-            setback = Setback.loss(task) if task in state.lost else Setback.of(state.exits[task])
-            self.actions.append(e.Count(setback, task, counted=self.now >= state.after_loss_until))
+            cause = RestartCause.loss(task) if task in state.lost else RestartCause.of(state.exits[task])
+            self.actions.append(e.Count(cause, task, counted=self.now >= state.after_loss_until))
             state.after_loss_until = self.now + AFTER_LOSS_SECONDS
             state.forget(task)
         return self._awaits_count()
@@ -213,7 +213,7 @@ class _Step:
 
     def _questioning(self) -> None:
         rules, state = self.rules, self.state
-        assert state.setback
+        assert state.cause
         if self._replace_workers():
             return
         if loss := verdict.loss(rules, state, leaving=True):
@@ -221,16 +221,16 @@ class _Step:
         elif verdict.lead_has_succeeded(rules, state):
             self._enter("confirming", "report")
         else:
-            self._restart(verdict.cause(rules, state, state.setback, self.now))
+            self._restart(verdict.cause(rules, state, state.cause, self.now))
 
     def _sparing(self) -> None:
         """A restart would take away the last checkpoint of a run that is being stopped. A replacement shows that
         it is not.
         """
         state = self.state
-        assert state.setback
+        assert state.cause
         if not state.missing(self.rules) or self.now >= state.last_leaving + SIGTERM_LAG_SECONDS:
-            self.actions.append(e.Count(state.setback))
+            self.actions.append(e.Count(state.cause))
             self._enter("counting")
 
     def _counting(self) -> None:
@@ -259,14 +259,14 @@ class _Step:
     def _rechecking(self) -> None:
         rules, state = self.rules, self.state
         counted, state.warnings = verdict.after_lead(rules, state)
-        setback = verdict.failure_before_lead(rules, state) or next(iter(counted), None)
-        if setback and setback.kind != verdict.CUT_OFF:
-            return self._restart(setback)
-        if setback and self.now < state.finish_by:  # a quiet task has woken up again
+        cause = verdict.failure_before_lead(rules, state) or next(iter(counted), None)
+        if cause and cause.kind != verdict.CUT_OFF:
+            return self._restart(cause)
+        if cause and self.now < state.finish_by:  # a quiet task has woken up again
             return self._enter("finishing")
-        if setback:
+        if cause:
             fix = "Raise that, or set `successPolicy: Lead` if only the lead's work counts"
-            state.failure = e.Fail(f"{setback.reason}. {fix}", state.output)
+            state.failure = e.Fail(f"{cause.reason}. {fix}", state.output)
         self._enter("terminating", "terminate")
 
     def _terminating(self) -> None:
@@ -279,7 +279,7 @@ class _Step:
         # A task can end badly until it is terminated, and a lost pod may have had results in /tmp.
         late = [each for each in verdict.after_lead(rules, state)[0] if each.kind != verdict.CUT_OFF]
         if late or rules.lead in state.lost | state.leaving:
-            return self._restart(late[0] if late else Setback.loss(rules.lead))
+            return self._restart(late[0] if late else RestartCause.loss(rules.lead))
         if not state.connected and contact.peers(rules):
             if contact.had_to_connect(rules, state.facts):
                 return self._end(e.Fail(contact.reason(rules), state.output))

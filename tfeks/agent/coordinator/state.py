@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..outcomes import Exit, Setback
+from ..outcomes import Exit, RestartCause
 from .events import Fail
 
 
@@ -47,7 +47,7 @@ class State:
     exit_times: dict[str, float] = field(default_factory=dict)
     quiet: set[str] = field(default_factory=set)
     facts: dict[str, frozenset[str]] = field(default_factory=dict)
-    setback: Setback | None = None
+    cause: RestartCause | None = None
     failure: Fail | None = None  # decided, and said once the files are safe
     warnings: list[str] = field(default_factory=list)
     after_loss_until: float = -math.inf

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from .. import layout, record
 from ..launch import Launch, mounted
 from ..masking import Redactor
-from ..outcomes import Fatal, Result, Setback
+from ..outcomes import Fatal, RestartCause, Result
 from ..record import RunRecord
 from ..storage import locked, retried, watched
 from ..volume import earlier, metrics
@@ -187,8 +187,8 @@ class Recorder:
             run.status, run.reason, run.interrupted, run.notified = "running", "", False, False
             return run.attempts
 
-    def count(self, setback: Setback, checkpoints: int, *, whole: bool, counted: bool = True) -> int:
-        """Notes a setback. Returns the lead's failures so far, or else the restarts since `checkpoints` changed.
+    def count(self, cause: RestartCause, checkpoints: int, *, whole: bool, counted: bool = True) -> int:
+        """Notes a restart. Returns the lead's failures so far, or else the restarts since `checkpoints` changed.
 
         `whole`: the attempt ends with it.
         """
@@ -197,9 +197,9 @@ class Recorder:
             if whole and "worker-0" in self._spec.tasks:
                 accounting.lose_attempt(run, folder.stat().st_mtime if folder.exists() else 0)
             number = max((each.get("number", 0) for each in run.history), default=0) + 1
-            entry = {"number": number, "time": record.now(), "event": setback.reason, "output": setback.output}
-            run.history, run.last_output = [*run.history, entry][-_HISTORY:], setback.output or run.last_output
-            if setback.kind == "failure":
+            entry = {"number": number, "time": record.now(), "event": cause.reason, "output": cause.output}
+            run.history, run.last_output = [*run.history, entry][-_HISTORY:], cause.output or run.last_output
+            if cause.kind == "failure":
                 run.failures += 1
                 run.failures_by[lead] = run.failures_by.get(lead, 0) + 1
                 return run.failures_by[lead]

@@ -32,7 +32,7 @@ def main(*command: str) -> int:
         mpirun.write_shell(spec)
         if spec.pod == 0:
             Lead(spec, work.put)
-        Host(spec, list(command), work.put)
+        MpiHost(spec, list(command), work.put)
         while True:
             with suppress(queue.Empty):
                 work.get(timeout=0.2)()  # another thread may take a signal, whose handler then waits for this one
@@ -41,7 +41,7 @@ def main(*command: str) -> int:
         return 1
 
 
-class Host:
+class MpiHost:
     def __init__(self, spec: Launch, command: list[str], later: Callable[[Callable[[], None]], None]) -> None:
         self._spec, self._command, self._later = spec, command, later
         self._running: set[Link] = set()  # each rank's connection
