@@ -65,6 +65,11 @@ def _choose(call: int, fit: identity.Identity) -> tuple[int, Head | None, set[st
     return max([0, *_numbers, *(n for n, head in heads.items() if not _goes_by_place(head))]) + 1, None, set()
 
 
+def _with_later_parts(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 was written only between epochs, and had none of these."""
+    return {"batch": 0, "validations": 0, "edges": {}, "others": [], "rates": [], "callback weights": {}, **state}
+
+
 def _for_this_worker(path: str, state: dict[str, Any]) -> str:
     """The path was worker 0's, perhaps in another run."""
     for theirs, ours in ((state["run"], task.RUN_DIR), (state.get("work"), task.WORK_DIR)):
@@ -98,7 +103,7 @@ class Checkpoint:
     def _read(self) -> Any:
         with (self._folder / _FILE).open("rb") as file:
             first = pickle.load(file)
-            return pickle.load(file) if "format" in first else first
+            return _with_later_parts(pickle.load(file) if "format" in first else first)
 
     def drop_later(self) -> None:
         """Those that go by their place followed from what this fit was before."""

@@ -78,7 +78,7 @@ def adapt_values(saved: dict[str, Any], model: Any, used: list[Any]) -> None:
     for role in dict.fromkeys(ours):
         places = [i for i, each in enumerate(ours) if each == role]
         given = [value for each, value in theirs if each == role]
-        if role == _RATE and not np.array_equal(saved.get("rates", []), rates(model, used)):
+        if role == _RATE and not np.array_equal(saved["rates"], rates(model, used)):
             task.note(f"the learning rate is the script's: {', '.join(f'{each:.6g}' for each in rates(model, used))}")
         elif state.fits([group[i] for i in places], given):
             for i, value in zip(places, given):

@@ -31,7 +31,6 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         self._checkpoint = Checkpoint(call, identity.of_fit(model, options, callbacks) if task.IS_LEAD else {})
         self._fit, self.saved = self._checkpoint.number, self._checkpoint.load()
         if self.saved:
-            self.saved.setdefault("batch", 0)
             inheritance.adapt_progress(self.saved, self._checkpoint, self._last_epoch)
         self._replay, self._memory = Replay(model, options), Memory(model, callbacks)
         self._loggers = [each for each in callbacks if isinstance(each, keras.callbacks.CSVLogger)]
@@ -91,12 +90,12 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
     def _restore(self, saved: dict[str, Any]) -> None:
         state.write(self._variables(), saved["variables"])
         others, metrics = self._others(), state.metric_variables(self.model)
-        if state.fits(others, saved.get("others", [])):
-            state.write(others, saved.get("others", []))
+        if state.fits(others, saved["others"]):
+            state.write(others, saved["others"])
         if "metrics" in saved and state.fits(metrics, saved["metrics"]):
             state.write(metrics, saved["metrics"])
             self._step.place_metrics(saved["metrics"], here=task.IS_LEAD or saved["finished"])
-        self._memory.write(saved["callbacks"], saved.get("callback weights", {}))
+        self._memory.write(saved["callbacks"], saved["callback weights"])
 
     def before_batch(self) -> None:
         """Of training or of validation. The script's callbacks have all seen the batch before."""

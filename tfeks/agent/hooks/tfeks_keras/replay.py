@@ -37,12 +37,12 @@ class Replay:
         return {**counts, "generators": self._generators.changed(self._start), "edges": dict(self._edges)}
 
     def skip_epochs(self, epochs: Epochs, saved: dict[str, Any]) -> None:
-        self._edges = saved.get("edges", {})
+        self._edges = saved["edges"]
         self._noted = self._generators.read() if epochs.steps_per_epoch else self._noted
         while self.epoch < saved["done"]:
             epochs.skip_epoch()
             self.epoch += 1
-        self.validations = saved.get("validations", 0)
+        self.validations = saved["validations"]
         if is_dataset(data := self._options.get("validation_data")):  # it may be shuffled too
             steps, at_once = self._options.get("validation_steps"), epochs.steps_per_execution
             validation = type(epochs)(self._model, x=data, steps_per_epoch=steps, steps_per_execution=at_once)
