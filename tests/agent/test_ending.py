@@ -1,4 +1,4 @@
-"""The end of a run: who may finish, and whose failure counts. tests/results has what is kept."""
+"""The end of a run: who may finish, and whose failure counts. test_files.py has what is kept."""
 
 import os
 import signal

@@ -3,7 +3,7 @@
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import SCRIPTS, SITE, Attempt, assert_as_one_process
+from tests.agent.keras_fit.workers import SCRIPTS, SITE, Attempt, assert_as_one_process
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import BOTH, SCRIPTS, SERVE, Attempt, assert_same, close_to
+from tests.agent.keras_fit.workers import BOTH, SCRIPTS, SERVE, Attempt, assert_same, close_to
 from tests.support import REPOSITORY
 from tests.tools import call
 

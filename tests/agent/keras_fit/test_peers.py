@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.keras_fit.workers import Attempt
+from tests.agent.keras_fit.workers import Attempt
 
 SCRIPT = """
 import json, os, pickle, socket, time

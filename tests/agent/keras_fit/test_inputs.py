@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import SCRIPTS, Attempt, assert_as_one_process
+from tests.agent.keras_fit.workers import SCRIPTS, Attempt, assert_as_one_process
 
 pytestmark = pytest.mark.slow
 ROWS = list(range(46))

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt, assert_as_one_process, close_to, error
+from tests.agent.keras_fit.workers import BOTH, SCRIPTS, Attempt, assert_as_one_process, close_to, error
 
 pytestmark = pytest.mark.slow
 ON_SEVERAL_DEVICES = {

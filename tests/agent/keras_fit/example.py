@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import Attempt
+from tests.agent.keras_fit.workers import Attempt
 from tests.support import REPOSITORY, SCRIPTS
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt
+from tests.agent.keras_fit.workers import BOTH, SCRIPTS, Attempt
 
 WAYS_ON = "Use one worker with one GPU, or set `exact: false`"
 

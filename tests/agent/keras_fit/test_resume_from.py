@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import BOTH, SCRIPTS, Attempt
+from tests.agent.keras_fit.workers import BOTH, SCRIPTS, Attempt
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests import environments
-from tests.keras_fit.workers import SCRIPTS, SERVE, Attempt, assert_as_one_process, assert_same, close_to
+from tests.agent.keras_fit.workers import SCRIPTS, SERVE, Attempt, assert_as_one_process, assert_same, close_to
 from tests.tools import call
 
 pytestmark = pytest.mark.slow
