@@ -1,5 +1,6 @@
 """Projects, run directories and waiting, for the tests that run real processes."""
 
+import io
 import json
 import os
 import shutil
@@ -8,8 +9,9 @@ import sys
 import textwrap
 import time
 import zipfile
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import yaml
@@ -179,6 +181,24 @@ class LocalProject:
         command = [*TFEKS, *map(str, arguments)]
         return subprocess.run(command, cwd=self.directory, env=self.env, capture_output=True, encoding="utf-8")
 
+    def in_process(self, command, *arguments):
+        """As `tfeks`, without the wait for a new Python. For commands that only read files and print."""
+        from tfeks.cli.main import main  # not at the top, as most users of this module need none of tfeks
+
+        words = ["tfeks", command, "-C", *map(str, (self.directory, *arguments))]
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            mock.patch("sys.argv", words),
+            mock.patch("signal.signal"),
+            mock.patch.dict(os.environ, self.env, clear=True),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            try:
+                main()
+            except SystemExit as ended:
+                return subprocess.CompletedProcess(words, ended.code, out.getvalue(), err.getvalue())
+
     def run(self, *arguments, python=sys.executable):
         return self.tfeks("run", "--python", python, *arguments)
 
@@ -189,11 +209,13 @@ class LocalProject:
         return subprocess.Popen(command, cwd=self.directory, env=self.env, start_new_session=True, **output)
 
     def rendered(self):
-        return list(yaml.safe_load_all(self.tfeks("render").stdout))
+        return list(yaml.safe_load_all(self.in_process("render").stdout))
 
     def run_directories(self):
-        ids = json.loads(self.tfeks("validate", "--json").stdout)["runs"]
-        return [RunDirectory(self.data / "runs" / run_id) for run_id in ids]
+        from tfeks.config import load
+        from tfeks.manifests import runs
+
+        return [RunDirectory(self.data / "runs" / run.id) for run in runs(load(self.directory, "dev").run)]
 
     def run_directory(self):
         (only,) = self.run_directories()

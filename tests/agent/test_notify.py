@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def webhook():
@@ -48,7 +50,7 @@ def test_one_message_for_each_end_and_none_for_an_eviction(local, webhook):
     assert succeeded == f"tfeks: {run.path.name} succeeded: every worker finished"
 
 
-@pytest.mark.parametrize("scheme", [pytest.param("http", marks=pytest.mark.slow, id="hangs"), "ht tp"])
+@pytest.mark.parametrize("scheme", [pytest.param("http", id="hangs"), "ht tp"])
 def test_broken_webhook_changes_nothing_and_is_not_shown(local, scheme):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         configure(local, "pass", f"{scheme}://127.0.0.1:{silent.getsockname()[1]}/hunter2")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, RunDirectory
 
 pytestmark = pytest.mark.slow
 REPORT = """
@@ -78,4 +78,5 @@ def test_a_new_strategy_is_one_new_file(local, tmp_path):
     local.configure("print('size', os.environ['RING_SIZE'])", strategy="ring", worker={"replicas": 3})
     done = local.run()
     assert done.returncode == 0, done.stderr
-    assert "size 3" in local.run_directory().log("worker-0")
+    (run,) = (local.data / "runs").iterdir()
+    assert "size 3" in RunDirectory(run).log("worker-0")

@@ -48,11 +48,12 @@ def test_bad_option_is_refused(training, option, words):
     assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_every_command_takes_both_and_means_the_same_run(local):
     local.configure("pass", enabled=False, strategy="independent", worker={"replicas": 1})
     (local.directory / "run.yaml").write_text("name: filed\n")
     given = ("run.yaml", "--set", "hyperparameters.a=1")
-    (run_id,) = json.loads(local.tfeks("validate", "--json", *given).stdout)["runs"]
-    assert json.loads(local.tfeks("render", "--json", *given).stdout)["items"][-1]["metadata"]["name"] == run_id
-    assert json.loads(local.tfeks("cost", "--json", *given).stdout)["worst_case_usd"] > 0
+    (run_id,) = json.loads(local.in_process("validate", "--json", *given).stdout)["runs"]
+    assert json.loads(local.in_process("render", "--json", *given).stdout)["items"][-1]["metadata"]["name"] == run_id
+    assert json.loads(local.in_process("cost", "--json", *given).stdout)["worst_case_usd"] > 0
     assert local.run(*given).stdout.startswith(f"{run_id} succeeded")

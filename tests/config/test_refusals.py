@@ -126,3 +126,9 @@ def test_an_mpi_command_that_starts_its_own_ranks_is_refused(command, starter):
 )
 def test_a_role_that_cannot_work_is_refused(training, path, words):
     assert words in problems({"training": training})[f"training.{path}"]
+
+
+@pytest.mark.parametrize("key", ["exact", "nccl"])
+def test_a_switch_of_the_keras_strategy_is_refused_under_another(key):
+    found = problems({"training": {"strategy": "all-reduce", key: False}})
+    assert found[f"training.{key}"].startswith("false, but under all-reduce")

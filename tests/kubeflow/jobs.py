@@ -44,7 +44,7 @@ def training(keys):
 
 def run_imported(local, manifest, *arguments):
     (local.directory / "job.yaml").write_text(yaml.safe_dump(manifest))
-    imported = local.tfeks("import", "job.yaml", *arguments)
+    imported = local.in_process("import", "job.yaml", *arguments)
     assert imported.returncode == 0, imported.stderr
     (local.directory / "run.yaml").write_text(imported.stdout)
     done = local.run("run.yaml")

@@ -46,12 +46,12 @@ def test_the_output_is_a_run_file_that_the_stacks_own_run_does_not_change(local)
     own = {"requirements": ["six"], "setup": "true", "hyperparameterFlags": True, "sweep": {"rate": [1, 2]}}
     local.configure("", **own, worker={"command": ["other"]}, evaluator={"replicas": 1})
     (local.directory / "job.yaml").write_text(TYPED)
-    done = local.tfeks("import", "job.yaml")
+    done = local.in_process("import", "job.yaml")
     assert (done.returncode, "# object 1 (Secret)\n" in done.stdout, "1 note" in done.stderr) == (0, True, True)
     (local.directory / "run.yaml").write_text(done.stdout)
-    with_own_run = local.tfeks("validate", "run.yaml", "--json")
+    with_own_run = local.in_process("validate", "run.yaml", "--json")
     local.configure(source=None)
-    alone = local.tfeks("validate", "run.yaml", "--json")
+    alone = local.in_process("validate", "run.yaml", "--json")
     assert json.loads(with_own_run.stdout)["runs"] == json.loads(alone.stdout)["runs"]
     assert yaml.safe_load(done.stdout)["command"][3::2] == ["1e-3", "010", "2024-01-31", "Zoë"]
     assert "s3cr3t" not in done.stdout
@@ -68,7 +68,7 @@ def test_the_output_is_a_run_file_that_the_stacks_own_run_does_not_change(local)
 def test_a_file_as_people_save_it_gives_the_same_run(local, content):
     (local.directory / "clean.yaml").write_text(TYPED)
     (local.directory / "saved.yaml").write_bytes(content)
-    assert local.tfeks("import", "saved.yaml").stdout == local.tfeks("import", "clean.yaml").stdout != ""
+    assert local.in_process("import", "saved.yaml").stdout == local.in_process("import", "clean.yaml").stdout != ""
 
 
 def test_kubectls_list_is_read(tmp_path):
@@ -79,16 +79,17 @@ def test_kubectls_list_is_read(tmp_path):
 
 def test_a_job_that_relies_on_its_entrypoint_prints_no_run_file(local):
     (local.directory / "job.yaml").write_text(json.dumps(job(Worker=role(command=None))))
-    done = local.tfeks("import", "job.yaml")
+    done = local.in_process("import", "job.yaml")
     assert (done.returncode, done.stdout, "--command" in done.stderr) == (2, "", True)
 
 
 def test_a_key_cannot_break_out_of_its_comment(local):
     (local.directory / "job.yaml").write_text(json.dumps(job(spec={"x\nsetup: evil\u2028notify: evil": 1})))
-    keys = yaml.safe_load(local.tfeks("import", "job.yaml").stdout)
+    keys = yaml.safe_load(local.in_process("import", "job.yaml").stdout)
     assert (keys["setup"], "notify" in keys) == (None, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "lead", "other", "tasks"),
     [
@@ -113,6 +114,7 @@ def test_each_role_keeps_its_own_arguments_and_variables(local, kind, lead, othe
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_stack", [True, False])
 def test_secrets_and_ranks_are_filled_in_where_the_manifest_had_them(local, in_stack):
     value = "it's $(a) `new` one"
@@ -167,7 +169,7 @@ def test_mpiruns_variables_can_be_secrets(tmp_path):
 @pytest.mark.parametrize("written", ["!Lm2pQ", "*Lm2pQ"])
 def test_an_error_does_not_quote_a_secret(local, written):
     (local.directory / "job.yaml").write_text(TYPED.replace("s3cr3t-value", f"{written} "))
-    done = local.tfeks("import", "job.yaml")
+    done = local.in_process("import", "job.yaml")
     assert (done.returncode, "line 2" in done.stderr, "Lm2pQ" in done.stderr) == (2, True, False)
 
 

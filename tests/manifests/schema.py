@@ -2,13 +2,17 @@ import functools
 import json
 import re
 
-import kubernetes_validate
+import kubernetes_validate.utils
 
 VERSIONS = ("1.34", "1.36")
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 
 
-@functools.cache  # each call loads the schemas anew, and most objects recur
+# It would read and parse all of Kubernetes' definitions again for each object.
+kubernetes_validate.utils.schema_contents = functools.cache(kubernetes_validate.utils.schema_contents)
+
+
+@functools.cache  # most objects recur
 def _validate(item, version):
     assert kubernetes_validate.validate(json.loads(item), version, strict=True) == version
 

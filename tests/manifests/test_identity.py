@@ -27,6 +27,8 @@ def test_each_thing_that_decides_the_result_changes_the_id():
         {"hyperparameters": {"a": 1}, "hyperparameterFlags": True},
         {"env": {"A": "1"}},
         {"strategy": "all-reduce"},
+        {"strategy": "keras"},
+        {"strategy": "keras", "exact": False},
         {"setup": "true"},
         {"command": "python train.py", "shell": True},
         {"resumeFrom": "digits-00000000"},
@@ -41,7 +43,7 @@ def test_each_thing_that_decides_the_result_changes_the_id():
         {"parameterServer": {"replicas": 2}},
         {"backoffLimit": 0, "restartPolicy": "OnFailure", "timeouts": {"total": "1h"}, "budgetUsd": 5},
         {"secretEnv": {"TOKEN": "x"}, "wait": True, "nodeSelector": {"a": "b"}},
-        {"successPolicy": "AllWorkers", "shell": False, "setup": ""},
+        {"successPolicy": "AllWorkers", "shell": False, "setup": "", "exact": True},
     ],
 )
 def test_anything_else_keeps_the_id(change):

@@ -120,5 +120,5 @@ def test_render_prints_the_objects_exactly_and_no_secret(local):
         yaml.safe_dump({"config": {"aws:region": "us-west-2", "tfeks:training": training}}, default_style='"')
     )
     assert local.rendered() == workload(**training).objects
-    done = local.tfeks("render")
+    done = local.in_process("render")
     assert "hunter2" not in done.stdout + done.stderr

@@ -78,6 +78,7 @@ def test_the_model_is_private_until_an_ingress_is_asked_for():
     assert all("from" in rule for rule in private["NetworkPolicy"]["ingress"])
 
 
+@pytest.mark.slow
 def test_a_stack_that_serves_nothing_gains_nothing():
     plain, served = run(REGION), run(REGION | {"tfeks:serving": {"run": RUN}})
     assert set(plain.resources) < set(served.resources)

@@ -8,6 +8,7 @@ import pytest
 from tests import environments
 from tests.support import wait_for
 
+pytestmark = pytest.mark.slow
 SCRIPT = """
     import keras, numpy as np, tensorflow as tf
 
@@ -28,7 +29,6 @@ SCRIPT = """
 """
 
 
-@pytest.mark.slow
 def test_ctrl_c_in_an_epoch_loses_no_batch_and_status_says_that_the_check_has_passed(local):
     python = environments.python("default")
     local.configure(SCRIPT, strategy="keras")
@@ -46,7 +46,6 @@ def test_ctrl_c_in_an_epoch_loses_no_batch_and_status_says_that_the_check_has_pa
     assert 0 < speed["communication"] < 1 - speed["input"]
 
 
-@pytest.mark.slow
 def test_on_jax_status_says_where_the_time_goes_and_what_would_help(local):
     script = """
         os.environ["KERAS_BACKEND"] = "jax"
@@ -68,7 +67,6 @@ def test_on_jax_status_says_where_the_time_goes_and_what_would_help(local):
     assert re.search(r"To go faster: +More GPUs would not help, since every worker reads the whole generator", shown)
 
 
-@pytest.mark.slow
 def test_model_that_mixes_rows_fails_without_a_retry_and_runs_without_exact(local):
     python = environments.python("default")
     local.configure(SCRIPT, strategy="keras", env={"MIX": "1"})
@@ -83,22 +81,10 @@ def test_model_that_mixes_rows_fails_without_a_retry_and_runs_without_exact(loca
     assert re.search(r"Exact: +not checked", local.tfeks("status", "--local", run.path.name).stdout)
 
 
-def test_exact_false_is_another_run_and_only_for_keras(local):
-    ids = []
-    for keys in ({}, {"exact": True}, {"exact": False}):
-        local.configure(SCRIPT, strategy="keras", **keys)
-        ids.append(local.run_directory().path.name)
-    assert ids[0] == ids[1] != ids[2]
-    local.configure(SCRIPT, strategy="all-reduce", exact=False)
-    assert "training.exact: false, but under all-reduce" in local.tfeks("validate").stderr
-
-
-def test_nccl_false_reaches_the_script_in_the_same_run_and_is_only_for_keras(local):
+def test_nccl_false_reaches_the_script_in_the_same_run(local):
     script = "(RUN / 'ring').write_text(os.environ.get('TFEKS_KERAS_RING', ''))"
     local.configure(script, strategy="keras", worker={"replicas": 1})
     run = local.run_directory().path
     local.configure(script, strategy="keras", worker={"replicas": 1}, nccl=False)
     assert local.run().returncode == 0
     assert (run / "ring").read_text() == "1"
-    local.configure(script, strategy="all-reduce", nccl=False)
-    assert "training.nccl: false, but under all-reduce" in local.tfeks("validate").stderr
