@@ -251,6 +251,7 @@ def test_what_counts_as_a_connection(first, second, connected):
     assert contact.are_connected(Run().rules, {LEAD: frozenset(first), OTHER: frozenset(second)}) == connected
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.sampled_from([PAIR, SERVED, EVALUATED]), st.sampled_from([None, "Lead", "AllWorkers"]), st.randoms())
 def test_whatever_the_order_of_events_a_success_is_true_and_there_is_a_verdict(launchers, policy, chance):

@@ -1,5 +1,6 @@
 """Any configuration is either rendered into valid objects, or refused by key path."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -65,6 +66,7 @@ def test_accepted_config_renders_valid_objects_with_legal_names(raw):
         schema.check(item, ["1.36"])
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(st.lists(st.tuples(st.sampled_from(list(key_paths())), anything), min_size=1, max_size=2))
 def test_any_value_at_any_key_is_rendered_or_refused_by_its_path(changes):
