@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from tests import environments
-from tests.keras_fit.workers import Attempt
+from tests.agent.keras_fit.workers import Attempt
 
 from .measure import Figures, interleave, report
 

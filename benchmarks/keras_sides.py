@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests import environments
-from tests.keras_fit.workers import QUIET, free_addresses, variables
+from tests.agent.keras_fit.workers import QUIET, free_addresses, variables
 
 from .measure import Figures, interleave
 

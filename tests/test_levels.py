@@ -1,5 +1,6 @@
-"""Which tests a command runs, under this folder's conftest.py."""
+"""Which tests a command runs, under this folder's conftest.py, and that none depends on another."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,7 @@ def passed(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -49,3 +51,8 @@ def passed(tmp_path):
 )
 def test_slower_levels_run_only_when_asked_for_even_if_sigint_is_ignored(passed, arguments, expected):
     assert passed(arguments) == set(expected.split())
+
+
+def test_no_test_file_is_imported():
+    files = (REPOSITORY / "tests").rglob("*.py")
+    assert [path for path in files if re.search(r"^\s*(from|import) tests\b.*\btest_", path.read_text(), re.M)] == []

@@ -1,4 +1,4 @@
-"""tfeks as an installed package, away from the checkout."""
+"""tfeks as an installed package, away from the checkout, in a project that has an `infra` of its own."""
 
 import os
 import shutil
@@ -25,64 +25,52 @@ def run(*command, cwd):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    """A project made after `pip install .`, with what `pulumi install` installs, once the clone is gone."""
-    folder = tmp_path_factory.mktemp("installed")
-    clone, tool, demo = folder / "clone", folder / "tool", folder / "demo"
+def clone(tmp_path_factory):
+    clone = tmp_path_factory.mktemp("source") / "clone"
     shutil.copytree(REPOSITORY, clone, ignore=shutil.ignore_patterns(".venv", ".git", ".tfeks", ".*_cache"))
+    git = ["git", "-C", clone, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Test"]):
+        call(*git, *arguments)
+    return clone
+
+
+def project_from(source, folder):
+    """A project that `tfeks init` made in a folder with its own infra/, with what `pulumi install` installs."""
+    tool, demo = folder / "tool", folder / "demo"
     uv("venv", "--python", sys.executable, tool)
-    uv("pip", "install", "--python", tool, *LOCKED, clone)
-    shutil.rmtree(clone)
-    run(tool / "bin/tfeks", "init", "demo", cwd=folder)
+    uv("pip", "install", "--python", tool, *LOCKED, source)
+    (demo / "infra").mkdir(parents=True)
+    (demo / "infra/network.py").write_text("OWNER = 'user'\n")
+    run(tool / "bin/tfeks", "init", ".", cwd=demo)
     uv("venv", "--python", sys.executable, demo / ".venv")
     uv("pip", "install", "--directory", demo, "--python", demo / ".venv", *LOCKED, "--requirements", "requirements.txt")
+    (demo / "tests/test_own.py").write_text("def test_own():\n    from infra.network import OWNER\n")
     return demo
 
 
-def test_wheel_has_the_source_and_the_examples_of_init_and_nothing_else(demo):
-    (wheel,) = demo.glob("vendor/*.whl")
-    names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    found = (path for folder in SHIPPED for path in (REPOSITORY / folder).rglob("*") if path.is_file())
-    source = (path.relative_to(REPOSITORY).as_posix() for path in found if "__pycache__" not in path.parts)
-    assert names == {f"tfeks/{name}" if name.startswith("examples/") else name for name in source}
-    assert "infra/__init__.py" not in names
-    assert run(demo / ".venv/bin/tfeks", "--version", cwd=demo) == f"tfeks {wheel.name.split('-')[1]}\n"
-
-
-def test_new_project_trains(demo):
+def assert_works(demo):
+    assert "3 passed" in run(demo / ".venv/bin/python", "-m", "pytest", cwd=demo)
     run(demo / ".venv/bin/tfeks", "run", cwd=demo)
     (trained,) = map(RunDirectory, demo.glob(".tfeks/data/runs/*"))
     assert trained.metrics[-1]["accuracy"] >= 0.96
 
 
-@pytest.mark.parametrize("is_package", [False, True])
-def test_users_own_infra_imports_beside_ours(demo, tmp_path, is_package):
-    (tmp_path / "infra").mkdir()
-    (tmp_path / "infra/network.py").write_text("OWNER = 'user'\n")
-    program = "import infra.network; from tfeks.infra import Training, deploy; print(infra.network.OWNER)\n"
-    if is_package:
-        (tmp_path / "infra/__init__.py").touch()
-    else:
-        program += "from infra.stack import deploy as released; assert released is deploy\n"
-        program += "from infra.config import parse; from infra.workload import build; from infra.cli.main import main\n"
-    (tmp_path / "__main__.py").write_text(program)
-    assert run(demo / ".venv/bin/python", ".", cwd=tmp_path) == "user\n"
+def test_from_a_wheel_which_has_only_tfeks(clone, tmp_path):
+    uv("build", "--wheel", "--out-dir", tmp_path / "dist", clone)
+    (built,) = tmp_path.glob("dist/*.whl")
+    demo = project_from(built, tmp_path)
+    found = (path for folder in SHIPPED for path in (REPOSITORY / folder).rglob("*") if path.is_file())
+    source = {path.relative_to(REPOSITORY).as_posix() for path in found if "__pycache__" not in path.parts}
+    expected = {f"tfeks/{name.removeprefix('tfeks/')}" for name in source - {"tfeks/infra.py"}}
+    for wheel in (built, demo / "vendor" / built.name):
+        assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
+    assert run(demo / ".venv/bin/tfeks", "--version", cwd=demo) == f"tfeks {built.name.split('-')[1]}\n"
+    assert_works(demo)
 
 
-def test_new_projects_test_passes_beside_an_infra_package(demo):
-    (demo / "infra").mkdir()
-    (demo / "infra/__init__.py").touch()
-    assert "2 passed" in run(demo / ".venv/bin/python", "-m", "pytest", cwd=demo)
-
-
-def test_install_from_a_git_url_pins_its_commit(tmp_path):
-    clone = tmp_path / "clone"
-    shutil.copytree(REPOSITORY, clone, ignore=shutil.ignore_patterns(".venv", ".git", ".tfeks", ".*_cache"))
-    git = ["git", "-C", clone, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Test"]):
-        call(*git, *arguments)
-    uv("venv", "--python", sys.executable, tmp_path / "tool")
-    uv("pip", "install", "--python", tmp_path / "tool", *LOCKED, f"git+{clone.as_uri()}")
-    run(tmp_path / "tool/bin/tfeks", "init", "demo", cwd=tmp_path)
-    pin = f"tfeks @ git+{clone.as_uri()}@{call(*git, 'rev-parse', 'HEAD').strip()}"
-    assert (tmp_path / "demo/requirements.txt").read_text() == f"{pin}\npytest\n"
+def test_from_a_git_url_whose_commit_the_project_pins(clone, tmp_path):
+    demo = project_from(f"git+{clone.as_uri()}", tmp_path)
+    pin = f"tfeks @ git+{clone.as_uri()}@{call('git', '-C', clone, 'rev-parse', 'HEAD').strip()}"
+    assert (demo / "requirements.txt").read_text() == f"{pin}\npytest\n"
+    (demo / "infra/__init__.py").touch()  # the other kind of package
+    assert_works(demo)

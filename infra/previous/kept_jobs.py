@@ -19,7 +19,6 @@ from ..objects import address
 from .state import Previous
 
 SETTINGS = "tfeks.io/settings"
-_NOT_FOR_PODS = {"enabled", "source", "requirements", "hyperparameters", "sweep", "wait"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def _settings(spec: RunSpec, run: Run) -> dict[str, Any]:
     Jobs store the digest of this. So a key that is added here must be left out unless the user has set it.
     """
     return {
-        "training": spec.training.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=_NOT_FOR_PODS),
+        "training": spec.training.pod_settings(),
         "trial": run.trial,
         "nodes": spec.placement.group,
         "volumes": [spec.platform.claim, spec.platform.single_node, spec.platform.datasets],

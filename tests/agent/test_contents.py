@@ -52,6 +52,8 @@ def test_a_pod_has_all_that_its_files_import(tmp_path, pod):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_each_config_map_has_room_to_grow_within_what_kubectl_apply_allows(strategy):
     workload = build(parse({"training": {"strategy": strategy, "source": False}}, REPOSITORY, "us-west-2"))
-    sizes = [len(json.dumps(each)) for each in (*workload.files, *workload.watcher) if each["kind"] == "ConfigMap"]
+    sizes = [
+        len(json.dumps(each)) for each in (*workload.files, *workload.watcher.supporting) if each["kind"] == "ConfigMap"
+    ]
     assert len(sizes) >= 3
     assert max(sizes) <= 0.75 * APPLY_LIMIT

@@ -1,6 +1,6 @@
 """An ordinary Keras script in real pods of the default image."""
 
-from tests.keras_fit.example import assert_keras_example_resumed, write_interrupted_keras_example
+from tests.agent.keras_fit.example import assert_keras_example_resumed, write_interrupted_keras_example
 
 
 def test_keras_script_on_two_workers_is_killed_resumes_and_its_file_is_fetched(deployment, tmp_path):

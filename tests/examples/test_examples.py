@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from tests import environments
-from tests.keras_fit.example import assert_keras_example_resumed, write_interrupted_keras_example
+from tests.agent.keras_fit.example import assert_keras_example_resumed, write_interrupted_keras_example
 from tests.support import REPOSITORY, SCRIPTS, wait_for, write_paced_example
 from tests.tools import call
 

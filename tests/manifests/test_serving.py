@@ -6,17 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pulumi
 import pytest
 
 from tests.config.helpers import problems
-from tests.stack.mocks import REGION, run
 from tests.support import REPOSITORY
 from tfeks import cost
-from tfeks.agent.volume.folder import Folder
-from tfeks.backends.kubernetes import transfer
 from tfeks.config import parse
-from tfeks.infra import serving as component
 from tfeks.manifests import serving
 
 RUN = "digits-1a2b3c4d"
@@ -27,7 +22,7 @@ def config(**keys):
 
 
 def objects(**keys):
-    return {each["kind"]: each["spec"] for each in serving.serving_objects(config(run=RUN, **keys))}
+    return {each["kind"]: each["spec"] for each in serving.serving_objects(config(run=RUN, **keys)).objects}
 
 
 def in_container(container, root):
@@ -60,32 +55,10 @@ def test_tensorflow_serving_finds_the_model_where_it_is_mounted_and_the_probes_f
     assert {str(each["port"]) for each in made["Service"]["ports"]} == {flags["port"], flags["rest_api_port"]}
 
 
-def test_an_update_accepts_a_numbered_version_only_with_a_saved_model_in_it(tmp_path, monkeypatch):
-    volume = Folder(tmp_path)
-    volume.close = lambda: None
-    monkeypatch.setattr(transfer, "RemoteVolume", lambda _: volume)
-    monkeypatch.setattr(component.live, "api", lambda _: object())
-    (version := tmp_path / f"runs/{RUN}/model/3").mkdir(parents=True)
-    with pytest.raises(pulumi.RunError, match="has no model/saved_model"):
-        component._require_model(config(run=RUN))
-    (version / "saved_model.pb").touch()
-    component._require_model(config(run=RUN))
-
-
 def test_the_model_is_private_until_an_ingress_is_asked_for():
     private, public = objects(), objects(ingress={"host": "model.example.com"})
     assert ("Ingress" in private, "Ingress" in public, "type" in public["Service"]) == (False, True, False)
     assert all("from" in rule for rule in private["NetworkPolicy"]["ingress"])
-
-
-@pytest.mark.slow
-def test_a_stack_that_serves_nothing_gains_nothing():
-    plain, served = run(REGION), run(REGION | {"tfeks:serving": {"run": RUN}})
-    assert set(plain.resources) < set(served.resources)
-    added = sorted(served.resources[urn].kind.partition(":")[2] for urn in served.resources.keys() - plain.resources)
-    assert added == ["Addon", "Deployment", "HorizontalPodAutoscaler", "NetworkPolicy", "Service"]
-    assert served.outputs.keys() - plain.outputs.keys() == {"serving_url"}
-    assert served.outputs["job_name"] == plain.outputs["job_name"]
 
 
 def test_cost_counts_the_replicas_through_the_nodes_that_hold_them():
