@@ -4,6 +4,7 @@ import keyword
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from importlib import import_module, metadata
 from typing import Annotated
 
@@ -13,22 +14,36 @@ from ..config import ConfigError
 from ..errors import Failure
 from .common import say
 
-# Each is the function `command` of the module with its name.
-COMMANDS = (
-    *("init", "validate", "render", "run", "cost", "doctor", "import"),
-    *("submit", "status", "logs", "wait", "stop", "retry", "shell", "diff"),
-    *("upload", "fetch", "ls", "rm", "tensorboard", "serve", "comment"),
-)
+# By their heading in the help. Each is the function `command` of the module with its name.
+GROUPS = {
+    "Get started": ("init", "run", "import"),
+    "Check before you deploy": ("validate", "doctor", "cost", "render", "comment"),
+    "Start and stop runs": ("submit", "stop", "retry"),
+    "Watch and compare runs": ("status", "logs", "wait", "shell", "diff", "tensorboard"),
+    "Data and results": ("upload", "fetch", "ls", "rm", "serve"),
+}
+COMMANDS = {name: heading for heading, names in GROUPS.items() for name in names}
 
 
 def _tfeks(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
-    """Distributed TensorFlow on EKS GPUs, from one Pulumi stack."""
+    """Distributed TensorFlow on EKS GPUs, from one Pulumi stack.
+
+    Start here, with no AWS account:
+      tfeks init demo && cd demo   makes a project with an example
+      tfeks run                    trains it on this machine
+
+    Then on AWS, as docs/quickstart.md in the tfeks repository shows:
+      tfeks doctor                 checks tools, credentials and GPU quota
+      pulumi up                    makes the cluster and starts the run
+      tfeks logs -f                follows the run
+      tfeks fetch                  downloads the model
+    """
     if version:
         print("tfeks", metadata.version("tfeks"))
         raise typer.Exit
 
 
-def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         callback=_tfeks,
         invoke_without_command=True,
@@ -39,7 +54,7 @@ def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     )
     for name in names:
         module = f"{name}_" if keyword.iskeyword(name) else name
-        app.command(name)(import_module(f"{__package__}.{module}").command)
+        app.command(name, rich_help_panel=COMMANDS[name])(import_module(f"{__package__}.{module}").command)
     return app
 
 
