@@ -1,4 +1,4 @@
-"""Writes the reference tables of docs/configuration.md from the models: `make docs`."""
+"""Writes the tables of keys in docs/reference/configuration.md from the models: `make docs`."""
 
 import json
 import sys
@@ -11,6 +11,7 @@ from .loading import sections_in
 from .models import Settings
 
 START = "<!-- From here on, `make docs` writes this page from tfeks/config. -->"
+END = "<!-- `make docs` stops here. -->"
 
 
 def tables() -> str:
@@ -18,7 +19,7 @@ def tables() -> str:
     for field in Settings.model_fields.values():
         rows = "\n".join(_rows(next(sections_in(field.annotation)), ""))
         parts.append(f"## `tfeks:{field.alias}`\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}")
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, END])
 
 
 def _rows(section: type[Section], prefix: str) -> Iterator[str]:
@@ -37,7 +38,7 @@ def _rows(section: type[Section], prefix: str) -> Iterator[str]:
 
 
 def refreshed(page: str) -> str:
-    return page.partition(START)[0] + tables()
+    return page[: page.index(START)] + tables() + page[page.index(END) + len(END) :]
 
 
 if __name__ == "__main__":
