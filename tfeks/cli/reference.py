@@ -13,8 +13,8 @@ _INTRODUCTION = """\
 
 # Commands
 
-`tfeks --help` lists the commands, `-h` after a command explains it, and `tfeks --version` prints the version. Results go to
-standard output; progress, warnings and errors go to standard error.
+`tfeks --help` lists the commands, `-h` after a command explains it, and `tfeks --version` prints the version.
+Results go to standard output; progress, warnings and errors go to standard error.
 
 | Exit status | Meaning |
 |---|---|
