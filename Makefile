@@ -44,8 +44,8 @@ bench: .venv/.installed-dev
 	$(HARNESS) $(BIN)/python -m benchmarks cluster
 
 docs: setup
-	$(BIN)/python -m tfeks.config.reference docs/configuration.md
-	$(BIN)/python -m tfeks.cli.reference > docs/commands.md
+	$(BIN)/python -m tfeks.config.reference docs/reference/configuration.md
+	$(BIN)/python -m tfeks.cli.reference > docs/reference/commands.md
 
 # Follows pyproject.toml and keeps the other pins. `make lock UPGRADE=--upgrade` takes the newest releases.
 lock: | $(BIN)/uv

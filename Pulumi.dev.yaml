@@ -1,4 +1,4 @@
-# Every key and its default: docs/configuration.md
+# Every key and its default: docs/reference/configuration.md
 config:
   aws:region: us-west-2
   tfeks:cluster:

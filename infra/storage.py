@@ -1,4 +1,4 @@
-"""The EFS file system, its access point and its mount targets. docs/data.md describes its lifecycle."""
+"""The EFS file system, its access point and its mount targets. docs/guides/data.md describes its lifecycle."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 import yaml
 
-from tests.stack import mocks
+from tests.infra import mocks
 from tests.support import REPOSITORY
 from tfeks.cli import reference as commands
 from tfeks.config import ConfigError, load, overrides, reference

@@ -1,4 +1,4 @@
-# Set-up: docs/pull-requests.md
+# Set-up: docs/guides/project.md
 name: Preview
 
 # A preview runs the pull request's code, so pull_request_target would hand credentials to forks.

@@ -1,4 +1,4 @@
-"""Which file system the stack uses. docs/data.md gives the rules."""
+"""Which file system the stack uses. docs/guides/data.md gives the rules."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

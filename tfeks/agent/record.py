@@ -23,7 +23,7 @@ class Unreadable(Exception):
 
 @dataclass
 class RunRecord:
-    """docs/recovery.md explains the fields for users."""
+    """docs/reference/recovery.md explains the fields for users."""
 
     id: str = ""
     status: str = ""  # running, succeeded or failed

@@ -15,9 +15,9 @@ StackOption = Annotated[
 ]
 CwdOption = Annotated[Path, typer.Option("--cwd", "-C", help="Run as if started in this folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-FileArgument = Annotated[Path | None, typer.Argument(help="A run file: keys of tfeks:training, laid over the stack's.")]
+FileArgument = Annotated[Path | None, typer.Argument(help="A run file, whose keys override tfeks:training.")]
 SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Laid over that. May be repeated.")
+    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Override a training key. May be repeated.")
 ]
 HERE = Path(".")
 

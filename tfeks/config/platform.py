@@ -1,4 +1,4 @@
-"""The platform: what lives for months. docs/configuration.md is generated from these models."""
+"""The platform: what lives for months. docs/reference/configuration.md is generated from these models."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -121,9 +121,11 @@ class Storage(Section):
 
 
 class Quota(Section):
-    gpus: Annotated[int, between(0, 10**6)] | None = key(None, "For each pool. Unset: what it holds, or no limit.")
-    cpu: f.Millicores | None = key(None, "Of the pods' requests. Unset: likewise.")
-    memory: f.Bytes | None = key(None, "Of the pods' requests. Unset: likewise.")
+    gpus: Annotated[int, between(0, 10**6)] | None = key(
+        None, "GPUs in use at once, per pool. Unset: what it holds, or no limit."
+    )
+    cpu: f.Millicores | None = key(None, "Cap on the pods' requests, per pool. Unset: as for `gpus`.")
+    memory: f.Bytes | None = key(None, "Cap on the pods' requests, per pool. Unset: as for `gpus`.")
 
 
 class Queue(Section):

@@ -1,4 +1,4 @@
-"""What `training.podTemplate` may hold. docs/pod-template.md has the rules, and manifests/template.py merges it.
+"""What `training.podTemplate` may hold. docs/reference/configuration.md has the rules; manifests/template.py merges it.
 
 Below a field that is allowed as a whole, such as an affinity, the API server does the checking.
 """

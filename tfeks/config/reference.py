@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import get_origin
 
-from .fields import Section
-from .loading import sections_in
+from .fields import Section, sections_in
 from .models import Settings
 
 START = "<!-- From here on, `make docs` writes this page from tfeks/config. -->"

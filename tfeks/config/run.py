@@ -1,4 +1,4 @@
-"""The keys of a run, which lives for hours. docs/configuration.md is generated from these models."""
+"""The keys of a run, which lives for hours. docs/reference/configuration.md is generated from these models."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -38,14 +38,14 @@ class WorkerRequests(Section):
     cpu: f.Millicores = key(
         2,
         "CPU that a worker reserves. In pod 0 the chief and the evaluator share it. "
-        "Unset: [its share of the node](gpus.md#cpu-and-memory), if that is more.",
+        "Unset: [its share of the node](#cpu-and-memory), if that is more.",
     )
-    memory: f.Bytes = key("8Gi", "Memory that a worker reserves. Likewise.")
+    memory: f.Bytes = key("8Gi", "Memory that a worker reserves. Unset: its share of the node, if that is more.")
 
 
 class WorkerLimits(Section):
-    cpu: f.Millicores = key(3, "Past this a worker is throttled. Unset: likewise.")
-    memory: f.Bytes = key("8Gi", "Past this a worker is killed. Unset: likewise.")
+    cpu: f.Millicores = key(3, "Past this a worker is throttled. Unset: its share of the node, if that is more.")
+    memory: f.Bytes = key("8Gi", "Past this a worker is killed. Unset: its share of the node, if that is more.")
 
 
 class ServerRequests(Section):
@@ -154,16 +154,16 @@ class TrainingSpec(ScopedSection):
         "parameter-server", f"One of `{'`, `'.join(STRATEGIES)}`."
     )
     exact: Annotated[f.Flag, Scope(id=("inexact",), retry=False, pods=True)] = key(
-        True, "`false`: under `keras`, [each GPU computes on its own rows](keras.md#without-exact), unchecked."
+        True, "`false`: under `keras`, [each GPU uses only its rows](../guides/keras.md#without-exact), unchecked."
     )
     nccl: Annotated[f.Flag, _HOW_IT_RUNS] = key(
-        True, "`false`: under `keras` on TensorFlow, GPUs [use its ring](keras.md#speed) in the place of NCCL."
+        True, "`false`: under `keras` on TensorFlow, use [ring all-reduce](../guides/keras.md#speed), not NCCL."
     )
     given_image: Annotated[f.Image | None, Scope(id=("image",), retry=lambda training: training.image, pods=True)] = (
         Field(
             default=None,
             alias="image",
-            description="Needs `python3` 3.9 or later. Unset: [the strategy's](training-script.md#images).",
+            description="Needs `python3` 3.9 or later. Unset: [the strategy's](../guides/training-script.md#images).",
         )
     )
     source: Annotated[
@@ -198,7 +198,7 @@ class TrainingSpec(ScopedSection):
     chief: Chief = key({}, "")
     evaluator: Evaluator = key({}, "")
     pod_template: Annotated[dict[f.Text, Any], Scope(id=("podTemplate",), retry=True, pods=True)] = key(
-        {}, "Volumes, labels, affinity and more: see [Pod templates](pod-template.md)."
+        {}, "Volumes, labels, affinity and more: see [Pod templates](#pod-templates)."
     )
     pool: Annotated[f.Label, _HOW_IT_RUNS] = key(
         "gpu", "The node pool: `gpu`, which is `cluster.gpuNodes`, or one of `cluster.pools`."

@@ -1,4 +1,4 @@
-"""The keys of a served model. docs/configuration.md is generated from these models."""
+"""The keys of a served model. docs/reference/configuration.md is generated from these models."""
 
 from typing import Annotated
 
@@ -23,7 +23,9 @@ class ServingResources(Section):
 
 
 class ServingSpec(Section):
-    run: f.RunId | None = key(None, "Id of the run whose `model/` is [served](serving.md). Unset: nothing is.")
+    run: f.RunId | None = key(
+        None, "Id of the run whose `model/` is [served](../guides/serving.md). Unset: nothing is."
+    )
     min_replicas: Annotated[int, between(1, 1000)] = key(1, "Fewest replicas.")
     max_replicas: Annotated[int, between(1, 1000)] = key(4, "Most replicas.")
     cpu_percent: Annotated[int, between(1, 10000)] = key(70, "The mean CPU use to scale for, against the request.")

@@ -1,4 +1,4 @@
-"""Turns a TFJob, PyTorchJob or MPIJob into a run file. docs/kubeflow.md has the rules."""
+"""Turns a TFJob, PyTorchJob or MPIJob into a run file. docs/guides/kubeflow.md has the rules."""
 
 from .job import Imported, translate
 

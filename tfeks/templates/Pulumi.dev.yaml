@@ -1,4 +1,4 @@
-# Every key and its default: docs/configuration.md in the tfeks repository
+# Every key and its default: docs/reference/configuration.md in the tfeks repository
 config:
   aws:region: us-west-2
   tfeks:training:

@@ -1,4 +1,4 @@
-# Set-up: docs/pull-requests.md in the tfeks repository
+# Set-up: docs/guides/project.md in the tfeks repository
 name: Preview
 
 # A preview runs the pull request's code, so pull_request_target would hand credentials to forks.

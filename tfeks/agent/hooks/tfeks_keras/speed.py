@@ -15,7 +15,7 @@ in_fit = False
 
 def note_undivided(cause: str) -> None:
     _undivided[in_fit] = cause
-    task.note_once(f"more workers do not speed up this input: {cause}. See Data in docs/keras.md.")
+    task.note_once(f"more workers do not speed up this input: {cause}. See Data in docs/guides/keras.md.")
 
 
 def begin_fit() -> None:
