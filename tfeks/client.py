@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .agent import layout
 from .agent.volume.copying import read_files
@@ -20,6 +20,9 @@ from .backends.status import CUT_SHORT, Ranking, RunStatus, rank, same_sweep, st
 from .config import overrides, stackfile
 from .errors import Failure, UsageError
 from .text import line
+
+if TYPE_CHECKING:
+    from .backends.kubernetes.backend import KubernetesBackend
 
 RESULTS = "results"
 _STOP_SECONDS = 120
@@ -57,14 +60,15 @@ class Client:
         files.refuse_url(data, "--data is a folder on this machine.")
         self._cwd, self._progress = Path(cwd), progress
         self._backend: Backend
+        self._cluster: KubernetesBackend | None = None
+        self._data: Path | None = None  # the folder of local runs
         if local:
-            self._backend = LocalBackend(
-                self._cwd / (data or stackfile.locate(self._cwd, stack).root / LOCAL_DATA), self._cwd, stack, progress
-            )
+            self._data = self._cwd / (data or stackfile.locate(self._cwd, stack).root / LOCAL_DATA)
+            self._backend = LocalBackend(self._data, self._cwd, stack, progress)
         else:
-            from .backends.kubernetes.backend import KubernetesBackend  # slow to import, and local runs do without it
+            from .backends.kubernetes import backend  # slow to import, and local runs do without it
 
-            self._backend = KubernetesBackend(self._cwd, stack, progress)
+            self._backend = self._cluster = backend.KubernetesBackend(self._cwd, stack, progress)
 
     def __enter__(self) -> "Client":
         return self
@@ -88,6 +92,7 @@ class Client:
 
     def retry(self, run: str, *, from_scratch: bool = False) -> str:
         """Starts a run again with the code and the settings that it had, and returns its whole id."""
+        cluster = self._need_cluster("a local run resumes when you repeat its `tfeks run`.")
         (run,), active = self._select(run)
         (status,) = self._statuses([run], active)
         if unfinished([run], active):
@@ -96,19 +101,20 @@ class Client:
             raise Failure(f"{run} has succeeded, so nothing is left to do. --from-scratch trains it again.")
         if from_scratch:
             self._refuse_needed(run, active, "nothing was moved")
-        self._backend.retry(run, from_scratch=from_scratch)
+        cluster.retry(run, from_scratch=from_scratch)
         return run
 
     def shell(self, run: str | None = None, *, task: str | None = None, command: Sequence[str] = ()) -> int:
         """Runs `command`, or a shell, on this process's standard streams, and returns its exit status."""
+        cluster = self._need_cluster(f"a local run has no pod. Its files are in {self._data}/runs.")
         if run is not None:
-            return self._backend.shell(self._select(run)[0][0], task, command)
+            return cluster.shell(self._select(run)[0][0], task, command)
         active = self._backend.active_runs()
         own = unfinished(self._backend.own_runs(active), active)
         running = [each for each in own if status_of(each, None, active[each]).state == "running"]
         if running[1:]:
             raise UsageError(line(f"{len(running)} runs are running. Name one: {', '.join(running)}."))
-        return self._backend.shell(running[0] if running else None, task, command)
+        return cluster.shell(running[0] if running else None, task, command)
 
     def status(self, run: str | None = None, *, metric: str | None = None, ascending: bool | None = None) -> Status:
         """All runs, or that one. Ranked runs come first, then deployed ones, then the newest."""
@@ -183,8 +189,8 @@ class Client:
         found = fetching.present(volume, ids, parts, self._progress)
         for each in unfinished(ids, active):
             self._progress(Progress(f"{each} has not ended, so these are its files so far.", warning=True))
-        if isinstance(self._backend, LocalBackend):
-            files.refuse_nesting(self._backend.data / "runs", root)
+        if self._data:
+            files.refuse_nesting(self._data / "runs", root)
         if not root.is_dir():
             root.mkdir(parents=True)
             if output is None:  # keeps models out of git, and out of the next run's code under `source: .`
@@ -200,8 +206,8 @@ class Client:
         path = files.destination(source.name if dest is None else dest)
         if (source / files.RESERVED).exists():  # refused if it would land on the volume's own
             files.destination(str(path / files.RESERVED))
-        if isinstance(self._backend, LocalBackend):
-            files.refuse_nesting(source, self._backend.data / path)
+        if self._data:
+            files.refuse_nesting(source, self._data / path)
         volume = self._backend.volume()
         # As with cp, a file goes into a folder. A folder becomes `dest`, so that a second upload updates the first.
         if (volume.kind(str(path)) == "folder" or (dest or "").endswith("/")) and source.is_file() and dest is not None:
@@ -234,25 +240,31 @@ class Client:
                 self._refuse_needed(run, self._backend.active_runs(), "nothing was deleted")
                 if (self._statuses([run], {})[0].attempts or 0) != (shown.attempts or 0):
                     raise Failure(line(f"{run} has trained again meanwhile, so nothing was deleted."))
-                volume.remove(run)
-                self._backend.forget(run)
+                self._backend.remove(run)
             deque(volume.sweep_up(), maxlen=0)
         return run
 
     def tensorboard(self, port: int | None = None) -> AbstractContextManager[str]:
         """Serves the stack's TensorBoard on a local port, and yields its address."""
-        return self._backend.tensorboard(port)
+        refusal = f"local runs have no TensorBoard of their own. Run `tensorboard --logdir {self._data}/runs`."
+        return self._need_cluster(refusal).tensorboard(port)
 
     def serve(self, port: int | None = None) -> AbstractContextManager[str]:
         """Forwards a local port to the served model, and yields its address."""
-        return self._backend.serve(port)
+        return self._need_cluster("only a stack serves a model. Set serving.run, and run `pulumi up`.").serve(port)
 
     def serving(self) -> Serving | None:
         """The served run and its replicas; None if the stack serves none."""
-        return self._backend.serving()
+        return self._cluster.serving() if self._cluster else None
+
+    def _need_cluster(self, refusal: str) -> "KubernetesBackend":
+        """For what only a cluster can do. `refusal` tells the user of local runs what to do instead."""
+        if self._cluster is None:
+            raise UsageError(refusal)
+        return self._cluster
 
     def _refuse_needed(self, run: str, active: Active, outcome: str) -> None:
-        if run in self._backend.served_runs():
+        if self._cluster and run in self._cluster.served_runs():
             advice = "Change or remove serving.run, run `pulumi up`, and let the old replicas stop."
             raise Failure(line(f"{run} is being served, so {outcome}. {advice}"))
         for other in self._statuses(unfinished(active, active), active):
@@ -277,7 +289,7 @@ class Client:
 
     def _own(self, runs: list[RunStatus]) -> list[RunStatus]:
         """Pulumi's and local ones have no owner."""
-        user = self._backend.user() if any(each.owner for each in runs) else None
+        user = self._cluster.user() if self._cluster and any(each.owner for each in runs) else None
         return [each for each in runs if not user or each.owner in (user, None)]
 
 

@@ -1,4 +1,4 @@
-"""What a backend offers. `Client` builds every operation from these."""
+"""What every backend offers. `Client` builds its operations from these."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -61,18 +61,13 @@ class Volume(Protocol):
 
 
 class Backend(Protocol):
+    """What a cluster and this machine both do. `KubernetesBackend` has more, which local runs lack."""
+
     start_command: str  # for messages
 
     def active_runs(self) -> Mapping[str, ActiveRun]: ...
-    def user(self) -> str | None: ...  # as an owner of runs
     def submit(self, overrides: Overrides) -> Submission: ...
     def stop(self, run: str) -> None: ...  # asks a live run to end
-    def retry(self, run: str, *, from_scratch: bool) -> None: ...
-    def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int: ...
-    def tensorboard(self, port: int | None) -> AbstractContextManager[str]: ...
-    def serve(self, port: int | None) -> AbstractContextManager[str]: ...
-    def serving(self) -> Serving | None: ...
-    def served_runs(self) -> set[str]: ...
 
     def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
         """Those that a command means when it names none. If empty, the volume has to tell."""
@@ -80,11 +75,11 @@ class Backend(Protocol):
     def holding(self, run: str) -> AbstractContextManager[None]:
         """Keeps a run that has ended from starting. Fails if it is live."""
 
+    def remove(self, run: str) -> None:
+        """Deletes the folders of a run that is being held, and whatever else is known of it."""
+
     def volume(self, *, fail_fast: bool = False) -> Volume:
         """With `fail_fast`, its methods raise rather than wait for a node or for storage."""
-
-    def forget(self, run: str) -> None:
-        """Drops whatever it still holds of a run that has ended, once the run's folders have been removed."""
 
     def close(self) -> None:
         """Frees what reaching the volume takes, until its next use."""

@@ -1,7 +1,7 @@
 """A stack's cluster as a backend."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ...config.loading import load_run
 from ...config.overrides import Overrides
 from ...errors import Failure, UsageError
 from ...manifests import serving, tensorboard
-from ..base import OnProgress, Progress, Submission
+from ..base import OnProgress, Progress, Serving, Submission
 from ..status import ActiveRun
 from . import discovery, jobs, keeping, server, transfer
 from .control import Control
@@ -19,6 +19,8 @@ from .ledger import Expired, Ledger
 
 
 class KubernetesBackend:
+    """A `Backend`, and after `close` the methods for what only a cluster can do."""
+
     start_command = "pulumi up"
 
     def __init__(self, cwd: Path, stack: str | None, progress: OnProgress) -> None:
@@ -26,14 +28,8 @@ class KubernetesBackend:
         self._api, self._platform = api, platform = discovery.connect(cwd, stack, progress)
         self._volume = transfer.RemoteVolume(partial(transfer.connect, platform, api, progress))
         self._ledger = Ledger(api, platform)
-        self._control = control = Control(api, platform, self._volume, self._ledger, progress)
-        self.stop, self.retry, self.holding, self.forget = control.stop, control.retry, control.holding, control.forget
-        self.user = api.user
-        name = serving.NAME + platform.suffix
-        board = Target("TensorBoard", tensorboard.NAME + platform.suffix, tensorboard.PORT, "Set tensorboard.enabled")
-        model = Target("the model's server", name, serving.PORT, "Set serving.run")
-        self.tensorboard, self.serve = (partial(forward, api, each, progress=progress) for each in (board, model))
-        self.serving, self.served_runs = partial(server.status, api, name), partial(server.served_runs, api, name)
+        self._control = Control(api, platform, self._volume, self._ledger, progress)
+        self._server = serving.NAME + platform.suffix
 
     def active_runs(self) -> Mapping[str, jobs.Job | Expired]:
         held = jobs.find(self._api)  # before the ledger, or a Job could go unseen between the two
@@ -42,15 +38,38 @@ class KubernetesBackend:
     def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
         return self._ledger.own_runs({run: each for run, each in active.items() if isinstance(each, jobs.Job)})
 
-    def volume(self, *, fail_fast: bool = False) -> transfer.RemoteVolume:
-        self._volume.fail_fast = fail_fast
-        return self._volume
-
     def submit(self, overrides: Overrides) -> Submission:
         spec, warnings = load_run(self._cwd, self._stack, overrides, self._platform)
         for warning in warnings:
             self._progress(Progress(str(warning), warning=True))
         return self._control.submit(spec)
+
+    def stop(self, run: str) -> None:
+        self._control.stop(run)
+
+    def holding(self, run: str) -> AbstractContextManager[None]:
+        return self._control.holding(run)
+
+    def remove(self, run: str) -> None:
+        self._volume.remove(run)
+        self._ledger.forget(run)
+
+    def volume(self, *, fail_fast: bool = False) -> transfer.RemoteVolume:
+        self._volume.fail_fast = fail_fast
+        return self._volume
+
+    def close(self) -> None:
+        if self._volume.is_open:
+            with suppress(Failure):  # the Jobs and the ledger keep it for the next command
+                keeping.keep_endings(self._api, self._volume, self._ledger, jobs.find(self._api))
+        self._volume.close()
+
+    def user(self) -> str:
+        """The caller, as an owner of runs."""
+        return self._api.user()
+
+    def retry(self, run: str, *, from_scratch: bool) -> None:
+        self._control.retry(run, from_scratch=from_scratch)
 
     def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int:
         from . import shell
@@ -67,8 +86,17 @@ class KubernetesBackend:
         with transfer.pod(self._platform, self._api, self._progress, False) as pod:
             return shell.beside_volume(self._api, pod, f"{layout.DATA}/{folder}", command)
 
-    def close(self) -> None:
-        if self._volume.is_open:
-            with suppress(Failure):  # the Jobs and the ledger keep it for the next command
-                keeping.keep_endings(self._api, self._volume, self._ledger, jobs.find(self._api))
-        self._volume.close()
+    def tensorboard(self, port: int | None) -> AbstractContextManager[str]:
+        name = tensorboard.NAME + self._platform.suffix
+        target = Target("TensorBoard", name, tensorboard.PORT, "Set tensorboard.enabled")
+        return forward(self._api, target, port, self._progress)
+
+    def serve(self, port: int | None) -> AbstractContextManager[str]:
+        target = Target("the model's server", self._server, serving.PORT, "Set serving.run")
+        return forward(self._api, target, port, self._progress)
+
+    def serving(self) -> Serving | None:
+        return server.status(self._api, self._server)
+
+    def served_runs(self) -> set[str]:
+        return server.served_runs(self._api, self._server)

@@ -171,10 +171,6 @@ class Control:
         code = spec.code and replace(spec.code, git=stored.git)
         return replace(spec, code=code), Run(run, stored.trial, stored.settings)
 
-    def forget(self, run: str) -> None:
-        with suppress(Failure):  # an older stack has no ledger
-            self._ledger.note({run: None, END + run: None})
-
 
 def _as_declared(job: jobs.Job) -> Manifest:
     """Pulumi's Job without what Kubernetes, Kueue and `stop` have added. Pulumi knows it by its name."""

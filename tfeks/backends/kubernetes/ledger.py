@@ -54,6 +54,9 @@ class Ledger:
             raise Failure("the stack takes no submitted runs: it is being changed, or older. Run `pulumi up`.")
         return found
 
+    def forget(self, run: str) -> None:
+        self._api.patch(self._path, {"data": {run: None, END + run: None}})
+
     def drop_endings(self, stored: Mapping[str, Message]) -> None:
         """Unless a later Job of the run has ended meanwhile."""
         found = self._api.get(self._path) or {"data": {}}
