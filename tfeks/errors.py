@@ -19,9 +19,5 @@ class NotDeployed(Failure):
     """The stack has no cluster to connect to."""
 
 
-class PassphraseNeeded(Failure):
-    """Pulumi cannot decrypt the stack's kubeconfig without PULUMI_CONFIG_PASSPHRASE."""
-
-
 class AlreadyExists(Failure):
     """Another command was quicker: it has made, changed or locked that object."""

@@ -1,11 +1,9 @@
 """Opens a `Client` for a command, and shows its progress on standard error."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +12,6 @@ from rich import filesize
 
 from ..backends.base import Progress
 from ..client import Client
-from ..errors import PassphraseNeeded
 from .common import LOCAL_DATA, say
 
 if TYPE_CHECKING:
@@ -54,15 +51,7 @@ def open_client(cwd: Path, stack: str | None, local: bool = False, data: Path | 
             say(f"{event.message}: {' of '.join(map(filesize.decimal, event.copied))}")
 
     try:
-        client = Client(cwd, stack, local, data, progress=show)
-    except PassphraseNeeded:
-        if not (terminal and sys.stdin.isatty()):
-            raise
-        os.environ["PULUMI_CONFIG_PASSPHRASE"] = getpass("The stack's Pulumi passphrase: ")
-        client = Client(cwd, stack, local, data, progress=show)
-        del os.environ["PULUMI_CONFIG_PASSPHRASE"]
-    try:
-        with client:
+        with Client(cwd, stack, local, data, progress=show) as client:
             yield client
     finally:
         if bar:

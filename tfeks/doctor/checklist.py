@@ -1,6 +1,5 @@
 """Which checks a stack needs, in the order that they are reported."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import partial
@@ -11,7 +10,8 @@ from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTT
 
 from ..backends.kubernetes import credentials
 from ..config import Config, stackfile
-from ..errors import Failure, NotDeployed, PassphraseNeeded
+from ..errors import Failure, NotDeployed
+from ..text import sentence
 from . import local, placement, quotas, storage
 from .account import Account
 from .findings import CheckResult, Finding, explain, run_check
@@ -19,7 +19,7 @@ from .findings import CheckResult, Finding, explain, run_check
 
 def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
     yield from run_check("pulumi", local.pulumi_command)
-    readable, outputs = _outputs(cwd, stack)
+    readable, outputs = _outputs(config, cwd, stack)
     yield Finding("stack outputs", *readable)
     if config.cluster.existing:
         return
@@ -30,7 +30,7 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
         return
 
     account, file_system = Account.of_stack(cwd, stack, config.region), config.storage.file_system_id
-    account.cluster_name = outputs.get("cluster_name")
+    account.cluster_name = outputs.get("cluster_name") or outputs.get("pinned", {}).get("cluster_name")
     if not account.unsupported_keys:
         yield from run_check("profile", partial(local.profile, account.profile))
     signed_in = _credentials(account)
@@ -56,25 +56,30 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
             yield Finding(name, "could not check", "This needs credentials.", None)
 
 
-def _outputs(cwd: Path, stack: str | None) -> tuple[CheckResult, dict[str, Any]]:
+def _outputs(config: Config, cwd: Path, stack: str | None) -> tuple[CheckResult, dict[str, Any]]:
     """Reads the stack's outputs the way `tfeks logs` will, while a failure still costs nothing."""
-    located = stackfile.locate(cwd, stack)
+    name = stackfile.locate(cwd, stack).name
     try:
-        outputs = credentials.stack_outputs(cwd, located.name)
-    except credentials.Parked as parked:
-        message = "The stack is parked. The other checks are for when it comes back."
-        return CheckResult("ok", message), {"cluster_name": parked.cluster_name}
+        state = credentials.read_state(cwd, name)
     except NotDeployed:
-        return CheckResult("ok", "The stack is not deployed. Once it is, tfeks reads them without a passphrase."), {}
-    except PassphraseNeeded:
-        fix = "Export PULUMI_CONFIG_PASSPHRASE, or run `pulumi up` once, after which tfeks needs none."
-        message = "The kubeconfig is encrypted, so commands will ask for the passphrase."
-        # Only the first release's stacks need it, and that release named the cluster after the stack.
-        name = re.sub(r"[^\w-]", "-", f"{located.project['name']}-{located.name.split('/')[-1]}")
-        return CheckResult("warning", message, fix), {"cluster_name": name}
+        state = credentials.StackState(name, {}, set())
     except Failure as error:
         return CheckResult("failed", str(error), "Check `pulumi whoami`, and sign in with `pulumi login`."), {}
-    return CheckResult("ok", "tfeks can read the stack's kubeconfig."), outputs
+    if config.cluster.existing:
+        return CheckResult("ok", "The commands need none, as cluster.existing names the cluster."), state.outputs
+    return _connection(state), state.outputs
+
+
+def _connection(state: credentials.StackState) -> CheckResult:
+    try:
+        state.kubeconfig()
+    except credentials.Parked:
+        return CheckResult("ok", "The stack is parked. The other checks are for when it comes back.")
+    except NotDeployed:
+        return CheckResult("ok", "The stack is not deployed. Once it is, tfeks reads them without a passphrase.")
+    except credentials.NoConnection as error:
+        return CheckResult("warning", sentence(error.cause), error.fix)
+    return CheckResult("ok", "tfeks can read the stack's kubeconfig.")
 
 
 def _credentials(account: Account) -> CheckResult:

@@ -17,10 +17,9 @@ from ...errors import AlreadyExists, Failure, UsageError
 from ...manifests import Manifest, Run, runs
 from ...manifests.common import OWNER, RUN_LABEL, STOPPED
 from ...manifests.identity import digest
-from ...manifests.template import own_containers
 from ..base import OnProgress, Progress, Submission, Volume
 from ..status import status_of
-from . import jobs, keeping, submitting
+from . import jobs, keeping, migrations, submitting
 from .api import Api
 from .ledger import READ_AT, Ledger, declared_digest
 
@@ -164,10 +163,7 @@ class Control:
             raise Failure(f"the folder of {run} lacks its code or its settings. Use `tfeks submit` with the same code.")
         if not run.endswith(digest(stored.settings)):
             raise Failure(f"the stored settings of {run} have been changed, so they are no longer that run's.")
-        keys = dict(stored.keys)
-        if keys.get("successPolicy") == "Lead" and not stored.lead_decides:
-            del keys["successPolicy"]
-        spec = stored_run(keys, stored.settings, archive or b"", self._platform)
+        spec = stored_run(migrations.retry_keys(stored), stored.settings, archive or b"", self._platform)
         code = spec.code and replace(spec.code, git=stored.git)
         return replace(spec, code=code), Run(run, stored.trial, stored.settings)
 
@@ -184,7 +180,6 @@ def _as_declared(job: jobs.Job) -> Manifest:
     for values in spec["template"]["metadata"].values():
         for key in [key for key in values or () if key.endswith(("controller-uid", "job-name")) or "kueue" in key]:
             del values[key]
-    for container in own_containers(spec["template"]["spec"]):  # an earlier release's launcher would start over again
-        container["env"] = [each for each in container["env"] if each["name"] != "TFEKS_FROM_SCRATCH"]
+    migrations.drop_from_scratch(spec["template"]["spec"])
     kept = {"name": metadata["name"], "labels": metadata["labels"], "annotations": annotations}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": kept, "spec": spec}

@@ -8,47 +8,78 @@ import subprocess
 from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import list_kube_config_contexts, load_kube_config, load_kube_config_from_dict
 
 from ...config import Config
-from ...errors import Failure, NotDeployed, PassphraseNeeded, UsageError
+from ...errors import Failure, NotDeployed, UsageError
 from ...text import line
 
-NO_OUTPUTS = "it has no kubeconfig among its outputs"
+# The outputs that lead the commands to an EKS cluster, as a program of the user's own would export them.
+_EXPORTS = {"connection": "platform.connection", "namespace": "config.cluster.namespace"}
 
 
 class Parked(NotDeployed):
-    def __init__(self, stack: str, cluster_name: str | None = None) -> None:
+    def __init__(self, stack: str) -> None:
         fix = "Set cluster.parked to false and run `pulumi up`."
         super().__init__(f"the stack {stack} is parked: its runs are kept, but it has no cluster to reach them. {fix}")
-        self.cluster_name = cluster_name
+
+
+class NoConnection(Failure):
+    """The stack may well have a cluster, but does not tell the commands enough about it."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause} {fix}")
+        self.cause, self.fix = cause, fix
 
 
 def not_deployed(stack: str, evidence: str) -> Failure:
     return NotDeployed(f"the stack {stack} is not deployed: {evidence}. Run `pulumi up`.")
 
 
-def stack_outputs(root: Path, stack: str) -> dict[str, Any]:
-    """With `kubeconfig` in the clear. Raises `PassphraseNeeded` only for a stack without the output `connection`."""
-    # Before Pulumi 3.252, `stack output` needs the passphrase even for plain outputs. `stack export` does not.
-    resources = (_pulumi(root, stack, "export").get("deployment") or {}).get("resources") or []
-    roots = [each for each in resources if each["type"] == "pulumi:pulumi:Stack"]
-    outputs = roots[0].get("outputs", {}) if roots else {}
-    if outputs.get("pinned", {}).get("parked"):
-        raise Parked(stack, outputs.get("cluster_name"))
-    if not outputs.get("kubeconfig"):
-        raise not_deployed(stack, NO_OUTPUTS)
-    if kubeconfig := outputs.get("connection", {}).get("kubeconfig"):
-        return {**outputs, "kubeconfig": kubeconfig}
-    return _pulumi(root, stack, "output", "--json", "--show-secrets")
+def needs_update(stack: str, evidence: str) -> Failure:
+    cause = f"the stack {stack} is not deployed, or an earlier tfeks deployed it: {evidence}."
+    return NoConnection(cause, "Run `pulumi up`.")
 
 
-def _pulumi(root: Path, stack: str, *arguments: str) -> dict[str, Any]:
-    command = ["pulumi", "stack", *arguments, "--non-interactive", f"--stack={stack}"]
+class StackState(NamedTuple):
+    """What Pulumi's state tells without the stack's passphrase."""
+
+    stack: str
+    outputs: dict[str, Any]  # a secret one is still encrypted
+    resource_types: set[str]
+
+    def kubeconfig(self) -> str:
+        """Of the stack's EKS cluster."""
+        stack, outputs = self.stack, self.outputs
+        if outputs.get("pinned", {}).get("parked"):
+            raise Parked(stack)
+        if kubeconfig := outputs.get("connection", {}).get("kubeconfig"):
+            return str(kubeconfig)
+        if "tfeks:index:Training" in self.resource_types and "tfeks:index:Platform" not in self.resource_types:
+            cause = f"the stack {stack} is on a cluster that it did not make, and its stack file does not say which."
+            raise NoConnection(cause, "Set cluster.existing and cluster.namespace there.")
+        if not outputs:
+            raise not_deployed(stack, "it has no outputs")
+        if "job_names" in outputs:  # from tfeks's own program
+            raise needs_update(stack, "it has no output `connection`")
+        missing = {name: value for name, value in _EXPORTS.items() if name == "connection" or name not in outputs}
+        cause = f"the program of the stack {stack} does not export {' or '.join(f'`{name}`' for name in missing)}."
+        lines = " and ".join(f'`pulumi.export("{name}", {value})`' for name, value in missing.items())
+        raise NoConnection(cause, f"Add {lines}, then run `pulumi up`.")
+
+
+def read_state(root: Path, stack: str) -> StackState:
+    resources = (_export(root, stack).get("deployment") or {}).get("resources") or []
+    outputs: Any = next((each.get("outputs", {}) for each in resources if each["type"] == "pulumi:pulumi:Stack"), {})
+    return StackState(stack, outputs, {each["type"] for each in resources})
+
+
+def _export(root: Path, stack: str) -> dict[str, Any]:
+    command = ["pulumi", "stack", "export", "--non-interactive", f"--stack={stack}"]
     environment = {"PULUMI_SKIP_UPDATE_CHECK": "true", **os.environ}
     try:
         done = subprocess.run(command, cwd=root, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
@@ -61,9 +92,6 @@ def _pulumi(root: Path, stack: str, *arguments: str) -> dict[str, Any]:
         reason = "it printed something other than JSON."
     if "no stack named" in reason:
         raise not_deployed(stack, "Pulumi has no such stack")
-    if "passphrase must be set" in reason:
-        advice = "Export PULUMI_CONFIG_PASSPHRASE, or run `pulumi up` once, after which tfeks needs none."
-        raise PassphraseNeeded(f"the kubeconfig of the stack {stack} is encrypted. {advice}")
     raise Failure(f"Pulumi cannot read the stack {stack}: {reason}")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...config import ConfigError, PlatformInfo, stackfile
 from ...config.loading import load_settings
 from ...config.models import Settings
-from ...errors import Failure, PassphraseNeeded
+from ...errors import Failure
 from ...manifests.team import PLATFORM_FILE, PLATFORM_SELECTOR
 from ..base import OnProgress, Progress
 from . import credentials
@@ -21,29 +21,35 @@ def connect(cwd: Path, stack: str | None, progress: OnProgress) -> tuple[Api, Pl
         if not stackfile.project_file(cwd) and (found := _current_context(None, progress)):
             return found
         raise
-    expected = config.run.platform
-    try:
-        outputs = {} if config.cluster.existing else credentials.stack_outputs(config.root, name)
-    except Failure as error:
-        # A stack that Pulumi knows and has not deployed is the user's own, and no colleague's of the same name.
-        is_own = isinstance(error, PassphraseNeeded | credentials.Parked) or credentials.NO_OUTPUTS in str(error)
-        if not is_own and (found := _current_context(expected, progress)):
-            return found
-        if not is_own and config.cluster.parked:
-            raise credentials.Parked(name) from None
-        raise
-    api = Api(credentials.load(config, outputs.get("kubeconfig")), outputs.get("namespace") or expected.namespace)
+    expected, outputs, kubeconfig = config.run.platform, {}, None
+    if not config.cluster.existing:
+        try:
+            state = credentials.read_state(config.root, name)
+        except Failure:
+            if found := _current_context(expected, progress):
+                return found
+            if config.cluster.parked:
+                raise credentials.Parked(name) from None
+            raise
+        # A stack that Pulumi knows is the user's own, so no colleague's of the same name may stand in for it.
+        outputs, kubeconfig = state.outputs, state.kubeconfig()
+    api = Api(credentials.load(config, kubeconfig), outputs.get("namespace") or expected.namespace)
     claim = outputs.get("persistent_volume_claim") or expected.claim
     if api.get(f"persistentvolumeclaims/{claim}") is None:
         raise credentials.not_deployed(name, f"the namespace {api.namespace} has no claim {claim}")
-    described = _described(api)
-    own = [each for each in described if each.stack == expected.stack] or [
-        each for each in described if not each.suffix
-    ]
-    # The first release kept no description, and gave no name a suffix.
-    return api, own[0] if own else expected.model_copy(
-        update={"namespace": api.namespace, "claim": claim, "suffix": ""}
-    )
+    return api, _own(_described(api), expected, name, api.namespace)
+
+
+def _own(described: list[PlatformInfo], expected: PlatformInfo, name: str, namespace: str) -> PlatformInfo:
+    """Without a suffix a stack has the namespace to itself, so it is this one whatever its program has called it."""
+    named = [each for each in described if each.stack == expected.stack]
+    if own := named or [each for each in described if not each.suffix]:
+        return own[0]
+    evidence = f"the namespace {namespace} has no ConfigMap tfeks-platform"
+    if described:
+        others = ", ".join(each.stack for each in described)
+        evidence += f' of it, only of {others} (a program of your own passes stack="{expected.stack}" to `parse`)'
+    raise credentials.needs_update(name, evidence)
 
 
 def _described(api: Api) -> list[PlatformInfo]:

@@ -51,7 +51,8 @@ class Ledger:
         precondition = {"metadata": {"resourceVersion": version}} if version else {}
         found = self._api.patch(self._path, {"data": data, **precondition})
         if found is None or found["metadata"].get("deletionTimestamp"):
-            raise Failure("the stack takes no submitted runs: it is being changed, or older. Run `pulumi up`.")
+            cause = f"{self._path} is gone or going, as during an update"
+            raise Failure(f"the stack takes no submitted runs: {cause}. Wait for that to end, or run `pulumi up`.")
         return found
 
     def forget(self, run: str) -> None:
