@@ -45,7 +45,7 @@ def fetch(volume: Volume, found: dict[str, list[str]], parts: Parts, root: Path,
             label = f"Fetch of {ids[0] if len(ids) == 1 else count(len(ids), 'run')}"
             try:
                 files.copy(label, items, partial(write_files, root=staging), progress)
-            except files.Incomplete as error:
+            except files.PartialCopy as error:
                 incomplete = error
         for run, before, after in zip(ids, trainings, _trainings(volume, ids), strict=True):
             if before != after and (staging / run).exists():

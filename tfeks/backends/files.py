@@ -22,7 +22,7 @@ _PROGRESS_SECONDS = 0.1
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:(/|$)", re.IGNORECASE)  # one slash, or none, is what Path leaves of two
 
 
-class Incomplete(Failure):
+class PartialCopy(Failure):
     """A copy has ended, but without some files."""
 
 
@@ -124,4 +124,4 @@ def copy(label: str, items: Iterator[Item], write: Callable[[Iterator[Item]], No
         progress(Progress(line(text), warning=True))
     progress(Progress(f"{label}: {count(files, 'file')}, {decimal(copied)}, checksums verified."))
     if notes["failed"]:
-        raise Incomplete(f"{count(len(notes['failed']), 'file')} could not be copied.")
+        raise PartialCopy(f"{count(len(notes['failed']), 'file')} could not be copied.")

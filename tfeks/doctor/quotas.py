@@ -13,14 +13,14 @@ from .account import Account
 from .findings import CheckResult, code
 
 
-class Quota(NamedTuple):
+class ServiceQuota(NamedTuple):
     service: str
     code: str
     unit: str
 
 
-VPCS = Quota("vpc", "L-F678F1CE", "VPCs")
-ELASTIC_IPS = Quota("ec2", "L-0263D0A3", "Elastic IPs")
+VPCS = ServiceQuota("vpc", "L-F678F1CE", "VPCs")
+ELASTIC_IPS = ServiceQuota("ec2", "L-0263D0A3", "Elastic IPs")
 # A pattern for the letters that start a type's name, and that class's on-demand and Spot quotas.
 _VCPU_CLASSES = {
     "G and VT": ("g|gr|vt", "L-DB2E81BA", "L-3819A6DF"),
@@ -29,11 +29,11 @@ _VCPU_CLASSES = {
 }
 
 
-def vcpu_quota(instance_type: str, spot: bool) -> Quota | None:
+def vcpu_quota(instance_type: str, spot: bool) -> ServiceQuota | None:
     for name, (letters, on_demand_code, spot_code) in _VCPU_CLASSES.items():
         if re.match(rf"({letters})\d", instance_type):
             market = "Spot" if spot else "on-demand"
-            return Quota("ec2", spot_code if spot else on_demand_code, f"{market} {name} vCPUs")
+            return ServiceQuota("ec2", spot_code if spot else on_demand_code, f"{market} {name} vCPUs")
     return None
 
 
@@ -49,7 +49,7 @@ def elastic_ips(account: Account) -> Iterator[CheckResult]:
     yield _check_one_more(account, ELASTIC_IPS, [account.owns(address.get("Tags", [])) for address in counted])
 
 
-def _check_one_more(account: Account, quota: Quota, ours: list[bool]) -> CheckResult:
+def _check_one_more(account: Account, quota: ServiceQuota, ours: list[bool]) -> CheckResult:
     if any(ours):
         return CheckResult("ok", "The stack has its own already.")
     return _check_quota(account, quota, needed=1, taken=len(ours))
@@ -68,9 +68,9 @@ def _rented(config: Config) -> Iterator[tuple[tuple[str, ...], int, bool]]:
 
 
 def vcpus(account: Account, config: Config) -> Iterator[CheckResult]:
-    needed: dict[Quota, int] = {}
+    needed: dict[ServiceQuota, int] = {}
     for types, count, spot in _rented(config):
-        largest: dict[Quota, int] = {}  # AWS may pick any of a group's types
+        largest: dict[ServiceQuota, int] = {}  # AWS may pick any of a group's types
         for name in types if count else ():
             quota, size = vcpu_quota(name, spot), _vcpus_of(account, name)
             if quota and size:
@@ -93,11 +93,11 @@ def _vcpus_of(account: Account, instance_type: str) -> int | None:
     return next((found["VCpuInfo"]["DefaultVCpus"] for page in named for found in page["InstanceTypes"]), None)
 
 
-def _vcpus_of_others(account: Account) -> dict[Quota | None, int]:
+def _vcpus_of_others(account: Account) -> dict[ServiceQuota | None, int]:
     pages = account.ec2.get_paginator("describe_instances").paginate(
         Filters=[{"Name": "instance-state-name", "Values": ["pending", "running"]}]
     )
-    taken: dict[Quota | None, int] = {}
+    taken: dict[ServiceQuota | None, int] = {}
     for node in (node for page in pages for group in page["Reservations"] for node in group["Instances"]):
         lifecycle = node.get("InstanceLifecycle")
         if lifecycle != "capacity-block" and not account.owns(node.get("Tags", [])):
@@ -108,7 +108,7 @@ def _vcpus_of_others(account: Account) -> dict[Quota | None, int]:
     return taken
 
 
-def _check_quota(account: Account, quota: Quota, needed: int, taken: int) -> CheckResult:
+def _check_quota(account: Account, quota: ServiceQuota, needed: int, taken: int) -> CheckResult:
     limit = _limit(account, quota)
     if limit is None:
         return CheckResult("could not check", f"AWS gives no value for the quota of {quota.unit} ({quota.code}).")
@@ -122,7 +122,7 @@ def _check_quota(account: Account, quota: Quota, needed: int, taken: int) -> Che
     return CheckResult("failed", message, shlex.join(request))
 
 
-def _limit(account: Account, quota: Quota) -> int | None:
+def _limit(account: Account, quota: ServiceQuota) -> int | None:
     # A quota that was never changed may exist only as AWS's default.
     for ask in (account.quotas.get_service_quota, account.quotas.get_aws_default_service_quota):
         try:

@@ -16,7 +16,7 @@ from ...manifests.template import own_containers
 
 
 @dataclass(frozen=True)
-class Host:
+class LocalHost:
     """What this machine offers in place of the cluster."""
 
     python: Path
@@ -38,7 +38,7 @@ class Container:
 
 
 def containers(
-    job: Manifest, objects: list[Manifest], host: Host, ports: dict[str, int], root: Path
+    job: Manifest, objects: list[Manifest], host: LocalHost, ports: dict[str, int], root: Path
 ) -> list[Container]:
     """Lays the pods' files out under `root`."""
     pod = job["spec"]["template"]["spec"]
@@ -100,7 +100,7 @@ def _write_python(python: Path, folder: Path) -> None:
         (folder / name).chmod(0o755)
 
 
-def _value(entry: Manifest, roots: dict[str, Path], fields: dict[str, str], host: Host) -> str | None:
+def _value(entry: Manifest, roots: dict[str, Path], fields: dict[str, str], host: LocalHost) -> str | None:
     """None for what a pod template takes from the cluster. This machine's variable of that name then applies."""
     ours = entry["name"].startswith("TFEKS_")
     if "valueFrom" not in entry:

@@ -21,7 +21,7 @@ from .loopback import Confinement
 
 def host(
     config: Config, data: Path, python: Path | None, datasets: Mapping[str, Path], progress: OnProgress
-) -> pods.Host:
+) -> pods.LocalHost:
     """What this machine offers in place of the cluster. Without `python`, an environment like the image's is built."""
     training = config.training
     folders, secrets = _datasets(config, data, datasets), _secrets(config)
@@ -33,7 +33,7 @@ def host(
         )
         gpus = []
     python = python or environment.built(training, cuda=bool(gpus), progress=progress)
-    return pods.Host(python, data, folders, secrets, gpus, config.root)
+    return pods.LocalHost(python, data, folders, secrets, gpus, config.root)
 
 
 def _datasets(config: Config, data: Path, given: Mapping[str, Path]) -> dict[str, Path]:
@@ -57,7 +57,7 @@ def _secrets(config: Config) -> dict[str, str]:
 
 
 def train(
-    config: Config, host: pods.Host, progress: OnProgress, output: Callable[[bytes], object]
+    config: Config, host: pods.LocalHost, progress: OnProgress, output: Callable[[bytes], object]
 ) -> Iterator[tuple[str, str | None]]:
     """One run after another. Yields each id with why it failed: a reason on one line, then the last output."""
     files, runs = run_objects(replace(config.run, takes_share=False))
