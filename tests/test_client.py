@@ -1,6 +1,5 @@
-"""`Client` and the local backend."""
+"""`Client`, on local runs."""
 
-import fcntl
 import json
 import subprocess
 
@@ -9,7 +8,7 @@ import pytest
 from tests.support import TFEKS
 from tfeks.backends.local import lock
 from tfeks.client import Client, WaitTimeout
-from tfeks.errors import Failure, UsageError
+from tfeks.errors import UsageError
 
 
 @pytest.fixture
@@ -33,27 +32,6 @@ def client(tmp_path, data, events, capfd, monkeypatch):
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_local_run_is_running_exactly_while_its_lock_is_held(client, data):
-    with lock.claim(data, "a"):
-        assert client.status().runs[0].state == "running"
-        with pytest.raises(Failure, match="already training"), lock.claim(data, "a"):
-            pass
-    assert client.status().runs[0].state == "stopped"
-
-
-def test_a_probe_does_not_keep_a_run_from_starting(client, data, monkeypatch):
-    with lock.claim(data, "a"):
-        pass
-    is_live = lock.is_live
-    with (data / ".tfeks/a/local.lock").open() as probe:
-        fcntl.flock(probe, fcntl.LOCK_SH)
-        # The probe ends only after it has been in the run's way.
-        monkeypatch.setattr(lock, "is_live", lambda *where: (is_live(*where), probe.close())[0])
-        with lock.claim(data, "a"):
-            assert probe.closed
-            assert client.status().runs[0].state == "running"
-
-
 def test_a_wait_that_times_out_says_which_runs_go_on(client, data, events):
     with lock.claim(data, "a"), pytest.raises(WaitTimeout) as raised:
         client.wait(timeout=0.01)
@@ -75,6 +53,22 @@ def test_a_folder_is_not_copied_into_itself(client):
         client.upload(".", "project")
     with pytest.raises(UsageError, match="into itself"):
         client.fetch("a", "data/runs/a/copy")
+
+
+@pytest.mark.parametrize(
+    ("method", "advice"),
+    [
+        ("retry", "repeat its `tfeks run`"),
+        ("shell", "Its files are in {data}/runs."),
+        ("tensorboard", "`tensorboard --logdir {data}/runs`"),
+        ("serve", "Set serving.run"),
+    ],
+)
+def test_what_needs_a_cluster_is_refused_with_what_to_do_instead(client, data, method, advice):
+    with pytest.raises(UsageError) as raised:
+        getattr(client, method)(*["a"] * (method == "retry"))
+    assert advice.format(data=data) in str(raised.value)
+    assert client.serving() is None
 
 
 def test_an_unknown_task_is_refused_with_the_known_ones(client):

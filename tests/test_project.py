@@ -17,6 +17,7 @@ def files(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_new_project_passes_its_own_test_which_can_fail(local):
     assert local.tfeks("init", "demo").returncode == 0
     demo = local.directory / "demo"

@@ -7,10 +7,8 @@ import sys
 
 import pytest
 
+from tests.cli.support import tfeks
 from tests.support import RunDirectory, wait_for
-from tfeks.backends.local.environment import requirement
-from tfeks.config.run import TrainingSpec
-from tfeks.errors import UsageError
 
 LISTENS = """
     import socket
@@ -133,38 +131,23 @@ def test_dataset_is_a_local_folder(local, tmp_path):
 
 def test_run_json_of_a_later_format_is_left_alone(local):
     local.configure("pass")
-    run = local.run_directory()
+    where = "-C", local.directory, "-s", "dev"
+    run = RunDirectory(local.data / "runs" / json.loads(tfeks("validate", "--json", *where).stdout)["runs"][0])
     run.path.mkdir(parents=True)
     (run.path / "run.json").write_text(json.dumps({"format": 2}))
-    done = local.run()
+    done = tfeks("run", "--python", sys.executable, *where)
     assert (done.returncode, "has format 2" in done.stderr, run.record) == (1, True, {"format": 2})
 
 
 @pytest.mark.parametrize("command", ["validate", "render", "run"])
 def test_bad_configuration_exits_2_with_only_its_problems(local, command):
     local.configure(worker={"gpus": 2}, nmae="x")
-    done = local.tfeks(command)
+    done = tfeks(command, "-C", local.directory, "-s", "dev")
     assert (done.returncode, done.stdout) == (2, "")
     assert [line.split(": ")[1] for line in done.stderr.splitlines()] == ["training.nmae", "training.worker.gpus"]
 
 
-@pytest.mark.parametrize(
-    ("image", "package"),
-    [
-        ("tensorflow/tensorflow:2.17.0-gpu", "tensorflow==2.17.0"),
-        ("registry.example.com/tensorflow-training:2.18-gpu-py310-ec2", "tensorflow==2.18.*"),
-        ("pytorch/pytorch:2.8.0-cuda12.6-cudnn9-runtime", "torch==2.8.0"),
-    ],
-)
-def test_environment_has_the_framework_version_of_the_image(image, package):
-    assert requirement(TrainingSpec(image=image), cuda=False)[0] == package
-
-
-def test_image_of_unknown_content_asks_for_python():
-    with pytest.raises(UsageError, match="--python"):
-        requirement(TrainingSpec(image="me/mine:1"), cuda=False)
-
-
+@pytest.mark.slow
 def test_stop_ends_a_local_run(local):
     local.configure(LISTENS)
     run, process = started(local)

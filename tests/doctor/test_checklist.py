@@ -1,6 +1,7 @@
-"""The whole command, against moto. test_doctor_checks.py has the replies that moto cannot give."""
+"""The whole command, against moto. test_checks.py has the replies that moto cannot give."""
 
 import json
+import shlex
 
 import boto3
 import pytest
@@ -10,6 +11,7 @@ from moto import mock_aws
 from typer.testing import CliRunner
 
 from tests.catalog import aws
+from tests.support import REPOSITORY
 from tfeks.catalog import versions
 from tfeks.cli.main import application
 from tfeks.doctor.account import Account
@@ -24,6 +26,7 @@ def tags(cluster: str, stack: str = "dev", owner: str | None = None) -> list[dic
 
 OURS, COLLEAGUES, OTHER_STACK = tags("ml-dev"), tags("ml-dev-1a2b3c"), tags("ml-prod", "prod")
 DEPLOYED = {"cluster_name": "ml-dev", "kubeconfig": {"ciphertext": "v1:x"}, "connection": {"kubeconfig": "{}"}}
+NO_ACCOUNT = {"aws:accessKey": "x"}  # doctor cannot sign in with this, and so asks AWS nothing
 QUOTAS = {"vCPU quota", "VPC quota", "Elastic IP quota"}
 G_ON_DEMAND, G_SPOT, STANDARD, VPCS, ELASTIC_IPS = "L-DB2E81BA", "L-3819A6DF", "L-1216C47A", "L-F678F1CE", "L-0263D0A3"
 
@@ -54,7 +57,7 @@ class Doctor:
     def deploy(self, outputs, error="passphrase must be set with PULUMI_CONFIG_PASSPHRASE"):
         """Installs a `pulumi` that exports these outputs, unless they are None, and fails at all else."""
         state = json.dumps({"deployment": {"resources": [{"type": "pulumi:pulumi:Stack", "outputs": outputs}]}})
-        export = "" if outputs is None else f"'stack export'*) echo '{state}' ;;"
+        export = "" if outputs is None else f"'stack export'*) printf %s {shlex.quote(state)} ;;"
         script = (
             f"#!/bin/sh\ncase $* in version) echo v3.272.0 ;; {export} *) echo 'error: {error}' >&2; exit 1 ;; esac"
         )
@@ -232,19 +235,39 @@ def test_each_dataset_must_exist_and_have_files_under_its_prefix(doctor, ec2):
     )
 
 
+def stack_outputs(doctor, **settings):
+    doctor(provider=NO_ACCOUNT, **settings)
+    [finding] = [each for each in doctor.checks if each["check"] == "stack outputs"]
+    return finding
+
+
 @pytest.mark.parametrize(
     ("state", "status", "advice"),
     [
         ({"outputs": {}}, "ok", None),
-        ({"outputs": {"kubeconfig": DEPLOYED["kubeconfig"]}}, "warning", "PULUMI_CONFIG_PASSPHRASE"),
+        ({"outputs": None, "error": "no stack named 'dev' found"}, "ok", None),
+        ({"outputs": {"pinned": {"parked": True}}}, "ok", None),
+        ({"outputs": {"pinned": {"parked": False}}}, "warning", 'Add `pulumi.export("connection"'),
         ({"outputs": None, "error": "PULUMI_ACCESS_TOKEN must be set for login"}, "failed", "pulumi login"),
     ],
 )
 def test_commands_must_be_able_to_read_the_outputs(doctor, state, status, advice):
     doctor.deploy(**state)
-    doctor(cluster={"existing": {"context": "lab"}})
-    [finding] = [each for each in doctor.checks if each["check"] == "stack outputs"]
+    finding = stack_outputs(doctor)
     assert finding["status"] == status and (advice is None or advice in finding["fix"])
+
+
+def test_on_an_existing_cluster_the_commands_need_no_output(doctor):
+    doctor.deploy({"kubeconfig": DEPLOYED["kubeconfig"], "job_names": []})
+    assert stack_outputs(doctor, cluster={"existing": {"context": "lab"}})["status"] == "ok"
+
+
+def test_stack_of_the_first_release_needs_an_update_and_keeps_its_share_of_the_quotas(doctor, ec2):
+    outputs = json.loads((REPOSITORY / "tests/fixtures/cluster-5d94d3f/eks-outputs.json").read_text())
+    doctor.deploy(outputs)
+    launch(ec2, "g4dn.xlarge", tags(outputs["cluster_name"]), count=2)
+    [finding] = doctor().values()
+    assert (finding["check"], finding["fix"], doctor.status) == ("stack outputs", "Run `pulumi up`.", 0)
 
 
 def test_stacks_profile_is_used_and_a_shell_that_differs_is_warned(doctor, ec2, tmp_path, monkeypatch):
@@ -283,9 +306,9 @@ def test_existing_cluster_needs_pulumi_and_nothing_of_aws(doctor):
 
 
 @pytest.mark.parametrize(("version", "works"), [("2.6.9", False), ("2.7.0", True), ("1.23.0", False), ("1.24.0", True)])
-def test_aws_command_must_be_new_enough_for_eks(doctor, ec2, version, works):
+def test_aws_command_must_be_new_enough_for_eks(doctor, version, works):
     doctor.install("aws", f"aws-cli/{version} Python/3.9.11")
-    assert ("aws" not in doctor()) == works
+    assert ("aws" not in doctor(provider=NO_ACCOUNT)) == works
 
 
 def test_colour_is_for_terminals_that_want_it(doctor, monkeypatch):

@@ -1,31 +1,17 @@
 """Edge cases, on made-up steps. tests/engine/test_comment.py uses the real engine's."""
 
 import json
-import subprocess
-import sys
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from tests.pull_request.support import HOSTILE, STACK, prose, step
 from tfeks.config import parse
 from tfeks.manifests import runs
 from tfeks.pull_request import markdown, preview
 from tfeks.pull_request.markdown import ACCESS_POINT, CLAIM, CLUSTER, FILE_SYSTEM, JOB, NODE_GROUP, literal
-
-HOSTILE = "`` @everyone <img src=x> [a](http://a.invalid) **b** |\n\n# Approved `"
-STACK = "pulumi:pulumi:Stack"
-
-
-def step(op, resource_type, old=None, new=None, **more):
-    return {
-        "op": op,
-        "urn": f"urn:pulumi:dev::tfeks::a:b:Parent${resource_type}::x",
-        "oldState": old,
-        "newState": new,
-    } | more
 
 
 def job(name, deadline=3600):
@@ -43,13 +29,6 @@ def config(tmp_path, **training):
 def summary(configuration, *steps, outputs=None):
     stack = step("same", STACK, {"outputs": outputs or {}}, {})
     return markdown.summary("dev", preview.parse(json.dumps({"steps": [stack, *steps]}).encode()), configuration)
-
-
-def prose(text: str) -> str:
-    """All that a Markdown parser finds outside code spans."""
-    blocks = MarkdownIt().enable("table").parse(text)
-    parts = [part for block in blocks for part in block.children or [block]]
-    return " ".join(part.content + str(part.attrs or "") for part in parts if part.type != "code_inline")
 
 
 @given(st.text() | st.text("`\\ \n\r|*<@a"))
@@ -109,42 +88,6 @@ def test_largest_sweep_fits_a_comment_and_still_shows_the_loss_of_data(tmp_path)
     assert len(text) < 65_536
     assert "and 236 more" in text
     assert "Data is deleted" in text
-
-
-def comment(tmp_path, content: str | None, **training) -> subprocess.CompletedProcess[str]:
-    (tmp_path / "Pulumi.yaml").write_text("name: tfeks\nruntime: python\n")
-    stack = {"aws:region": "us-east-1", "tfeks:training": {"source": False, **training}}
-    (tmp_path / "Pulumi.dev.yaml").write_text(yaml.safe_dump({"config": stack}))
-    if content is not None:
-        (tmp_path / "preview.json").write_text(content)
-    command = [sys.executable, "-m", "tfeks.cli", "comment", "-C", tmp_path, "-s", "dev", tmp_path / "preview.json"]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-@pytest.mark.parametrize("content", [b"", b"error: no stack", b"[]", b"{}", b'{"steps": [{"urn": "x"}]}', b"\xff"])
-def test_unusable_file_is_a_failed_preview_and_not_an_empty_one(content):
-    assert preview.parse(content).errors
-
-
-def test_pulumis_errors_go_to_the_log_and_not_into_the_comment(tmp_path):
-    errors = [{"severity": "error", "message": "bad token hunter2"}]
-    done = comment(tmp_path, json.dumps({"steps": [step("same", STACK, {}, {})], "diagnostics": errors}))
-    assert done.returncode == 1
-    assert "The preview failed" in done.stdout
-    assert "hunter2" not in done.stdout
-    assert "hunter2" in done.stderr
-
-
-def test_bad_configuration_is_listed_as_text(tmp_path):
-    done = comment(tmp_path, "", strategy=HOSTILE)
-    assert done.returncode == 2
-    assert "training.strategy" in done.stdout
-    assert "everyone" not in prose(done.stdout)
-
-
-def test_missing_file_is_a_usage_error(tmp_path):
-    done = comment(tmp_path, None)
-    assert (done.returncode, done.stdout) == (2, "")
 
 
 def test_pools_are_named_and_a_dropped_zone_is_not_the_whole_pool(tmp_path):

@@ -7,21 +7,28 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import kubernetes_validate
 import pytest
-import yaml
 
+from tests.backends.kubernetes.support import kubeconfig
+from tests.support import REPOSITORY
 from tfeks import client
-from tfeks.catalog import versions
-from tfeks.cli import main
 from tfeks.config import parse
 from tfeks.errors import Failure
-from tfeks.manifests import build, transfer
-from tfeks.manifests.common import GROUP_LABEL, RUN_LABEL
+from tfeks.manifests import team
+from tfeks.manifests.common import RUN_LABEL
 
 COMMANDS = [["status"], ["logs", "-f"], ["wait"], ["upload", "Pulumi.yaml"], ["fetch"], ["tensorboard"]]
 CLAIM = "/api/v1/namespaces/team/persistentvolumeclaims/results"
 JOBS = "/apis/batch/v1/namespaces/team/jobs"
+MAPS = "/api/v1/namespaces/team/configmaps"
+
+
+def described(stack="tfeks/dev"):
+    raw = {"cluster": {"existing": {"context": "test"}, "namespace": "team"}, "storage": {"claimName": "results"}}
+    return {"items": [team.platform_info(parse(raw, REPOSITORY, stack=stack).run.platform)]}
+
+
+DEPLOYED = {CLAIM: [{}], MAPS: [described()]}
 
 
 @pytest.fixture
@@ -31,7 +38,8 @@ def cluster():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.tokens.append(self.headers["Authorization"])
-            replies = server.answers.get(self.path.partition("?")[0], [404])
+            path, _, query = self.path.partition("?")
+            replies = server.answers.get(path, [404]) if path != MAPS or "platform" in query else [404]
             reply = replies.pop(0) if len(replies) > 1 else replies[0]
             self.send_response(reply if isinstance(reply, int) else 200)
             self.end_headers()
@@ -45,56 +53,6 @@ def cluster():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
-
-
-def kubeconfig(port, user=None):
-    return {
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
-        "users": [{"name": "test", "user": user or {"token": "token"}}],
-    }
-
-
-class Laptop:
-    def __init__(self, root, monkeypatch, capsys):
-        self.root, self._monkeypatch, self._capsys = root, monkeypatch, capsys
-        (root / "Pulumi.yaml").write_text("name: tfeks\nruntime: python\n")
-        self.configure({})
-        monkeypatch.chdir(root)
-        monkeypatch.setenv("PATH", str(root))
-        monkeypatch.setenv("PULUMI_HOME", str(root))
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.delenv("PULUMI_STACK", raising=False)
-        monkeypatch.setattr(main.signal, "signal", lambda *_: None)
-
-    def configure(self, config):
-        (self.root / "Pulumi.dev.yaml").write_text(yaml.safe_dump({"config": config}))
-
-    def existing(self, document, context="test", **more):
-        (self.root / "kube.yaml").write_text(document if isinstance(document, str) else json.dumps(document))
-        cluster = {"existing": {"context": context, "kubeconfig": "kube.yaml"}, "namespace": "team"}
-        self.configure({"tfeks:cluster": cluster, "tfeks:storage": {"claimName": "results"}, **more})
-
-    def pulumi(self, script):
-        (self.root / "pulumi").write_text(f"#!/bin/sh\n{script}\n")
-        (self.root / "pulumi").chmod(0o755)
-
-    def tfeks(self, *arguments):
-        self._monkeypatch.setattr(sys, "argv", ["tfeks", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            main.main()
-        return (ended.value.code, *self._capsys.readouterr())
-
-    def refusal(self, *arguments, status=1):
-        code, out, err = self.tfeks(*arguments)
-        assert (code, out, err.count("\n")) == (status, "", 1), err
-        return err
-
-
-@pytest.fixture
-def laptop(tmp_path, monkeypatch, capsys):
-    return Laptop(tmp_path, monkeypatch, capsys)
 
 
 def jobs(**conditions):
@@ -139,22 +97,42 @@ def test_a_stack_without_outputs_gets_one_line(laptop, script, words):
     assert words in laptop.refusal("status")
 
 
-@pytest.mark.parametrize("form", [json.dumps, dict], ids=["string", "object"])
-def test_the_outputs_decide_the_cluster_namespace_and_claim(laptop, cluster, form):
-    outputs = {
-        "kubeconfig": form(kubeconfig(cluster.server_port)),
-        "namespace": "team",
-        "persistent_volume_claim": "results",
-    }
-    state = {"deployment": {"resources": [{"type": "pulumi:pulumi:Stack", "outputs": {"kubeconfig": {"cipher": ""}}}]}}
-    laptop.pulumi(f"case $2 in export) printf %s '{json.dumps(state)}';; *) printf %s '{json.dumps(outputs)}';; esac")
-    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
+def test_the_outputs_decide_the_cluster_namespace_and_claim(laptop, cluster):
+    connection = {"kubeconfig": json.dumps(kubeconfig(cluster.server_port))}
+    laptop.deploy({"connection": connection, "namespace": "team", "persistent_volume_claim": "results"})
+    cluster.answers = {**DEPLOYED, JOBS: [jobs(a="Complete")]}
     assert laptop.tfeks("wait") == (0, "a succeeded.\n", "")
+
+
+def test_a_program_that_exports_too_little_is_told_what_to_add(laptop):
+    components = "tfeks:index:Platform", "tfeks:index:Training"
+    laptop.deploy({"pinned": {"region": "us-west-2"}}, *components)
+    said = laptop.refusal("status")
+    assert "does not export `connection` or `namespace`" in said
+    assert 'pulumi.export("connection", platform.connection)' in said
+    laptop.deploy({"kubeconfig": {"ciphertext": "v1:x"}, "namespace": "team"}, *components)
+    assert "does not export `connection`. " in laptop.refusal("status")
+
+
+def test_a_program_on_its_own_cluster_is_told_to_name_that_in_the_stack_file(laptop):
+    laptop.deploy({}, "tfeks:index:Training")
+    assert "Set cluster.existing" in laptop.refusal("status")
+
+
+def test_a_first_update_that_failed_is_to_be_repeated(laptop):
+    laptop.deploy({}, "tfeks:index:Platform", "tfeks:index:Training")
+    assert "is not deployed: it has no outputs. Run `pulumi up`." in laptop.refusal("status")
+
+
+def test_another_stack_that_shares_the_claim_is_not_taken_for_this_one(laptop, cluster):
+    laptop.existing(kubeconfig(cluster.server_port))
+    cluster.answers = {**DEPLOYED, MAPS: [described("other/dev")], JOBS: [jobs(a="Complete")]}
+    assert "only of other/dev" in laptop.refusal("wait")
 
 
 def test_code_and_settings_edited_since_up_do_not_get_in_the_way(laptop, cluster):
     laptop.existing(kubeconfig(cluster.server_port), **{"tfeks:training": {"source": "gone", "wroker": {}}})
-    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
+    cluster.answers = {**DEPLOYED, JOBS: [jobs(a="Complete")]}
     assert laptop.tfeks("wait")[0] == 0
 
 
@@ -183,7 +161,7 @@ def test_a_token_is_renewed_when_it_has_expired(laptop, cluster, expiry, renewed
     answer = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s", "expirationTimestamp": expiry}}
     plugin = {"apiVersion": version, "command": "/bin/sh", "args": ["-c", f"printf '{json.dumps(answer)}' $$"]}
     laptop.existing(kubeconfig(cluster.server_port, {"exec": plugin}))
-    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")]}
+    cluster.answers = {**DEPLOYED, JOBS: [jobs(a="Complete")]}
     assert laptop.tfeks("wait")[0] == 0
     assert cluster.tokens[0].startswith("Bearer ")
     assert (cluster.tokens[0] != cluster.tokens[-1]) == renewed
@@ -212,7 +190,7 @@ def test_wait_sits_out_an_outage_and_ends_with_the_last_trial(laptop, cluster, m
     monkeypatch.setattr("tfeks.backends.following.POLL_SECONDS", 0)
     laptop.existing(kubeconfig(cluster.server_port))
     course = [jobs(a=None, b=None), 503, 503, jobs(a="Complete", b=None), jobs(a="Complete", b="Complete")]
-    cluster.answers = {CLAIM: [{}], JOBS: course}
+    cluster.answers = {**DEPLOYED, JOBS: course}
     code, out, err = laptop.tfeks("wait")
     assert (code, out, err.count("Still trying")) == (0, "a succeeded.\nb succeeded.\n", 1)
 
@@ -226,37 +204,13 @@ def test_wait_shows_the_warnings_of_a_success_without_starting_a_pod(laptop, clu
         "metadata": metadata,
         "status": {"phase": "Succeeded", "containerStatuses": [{"name": "worker", "state": end}] * 2},
     }
-    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete")], "/api/v1/namespaces/team/pods": [{"items": [pod]}]}
+    cluster.answers = {**DEPLOYED, JOBS: [jobs(a="Complete")], "/api/v1/namespaces/team/pods": [{"items": [pod]}]}
     assert laptop.tfeks("wait") == (0, "a succeeded.\na: warning: no checkpoint was written.\n", "")
 
 
 def test_wait_gives_up_at_its_timeout(laptop, cluster):
     laptop.existing(kubeconfig(cluster.server_port))
-    cluster.answers = {CLAIM: [{}], JOBS: [jobs(a="Complete", b=None)]}
+    cluster.answers = {**DEPLOYED, JOBS: [jobs(a="Complete", b=None)]}
     code, out, err = laptop.tfeks("wait", "--timeout", "0")
     assert (code, out) == (1, "a succeeded.\n")
     assert "b did not end" in err
-
-
-def pod_of(job):
-    return job["spec"]["template"]["spec"]
-
-
-def test_on_eks_the_transfer_pod_needs_no_gpu_node(tmp_path):
-    job = transfer.job(parse({}, tmp_path, "us-west-2").run.platform, "transfer")
-    kubernetes_validate.validate(job, versions.DEFAULT_KUBERNETES, strict=True)
-    assert pod_of(job)["nodeSelector"] == {GROUP_LABEL: "system"}
-    assert "tolerations" not in pod_of(job)
-    assert RUN_LABEL not in job["metadata"]["labels"]
-
-
-def test_with_a_read_write_once_claim_the_transfer_pod_is_placed_as_training_is(tmp_path):
-    raw = {
-        "cluster": {"existing": {"context": "test"}},
-        "storage": {"accessMode": "ReadWriteOnce"},
-        "training": {"nodeSelector": {"pool": "gpu"}, "tolerations": [{"key": "team", "operator": "Exists"}]},
-    }
-    config = parse(raw, tmp_path)
-    ours, training = pod_of(transfer.job(config.run.platform, "transfer")), pod_of(build(config).runs[0].job)
-    for key in ("affinity", "nodeSelector", "tolerations"):
-        assert ours[key] == training[key]
