@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from functools import cache
 
 import boto3
 import pytest
@@ -94,14 +95,27 @@ def doctor(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def ec2(doctor):
+def moto(doctor):
     with mock_aws():
-        yield boto3.Session().client("ec2", REGION)
+        yield
+
+
+@cache
+def shared_client(service):
+    """Building a client takes longer than most tests' calls."""
+    return boto3.Session().client(service, REGION)
+
+
+@pytest.fixture
+def ec2(moto, monkeypatch):
+    for service in ("ec2", "efs", "sts"):
+        monkeypatch.setattr(Account, service, shared_client(service))
+    return shared_client("ec2")
 
 
 @pytest.fixture
 def efs(ec2):
-    return boto3.Session().client("efs", REGION)
+    return shared_client("efs")
 
 
 def tagged(kind, tags):
@@ -122,7 +136,7 @@ def file_system(efs, ec2, tags, mounted_in=None, encrypted=True):
     return name
 
 
-def test_account_with_just_enough_room_passes_every_check(doctor, ec2):
+def test_account_with_just_enough_room_passes_every_check(doctor, moto):
     assert (doctor(), doctor.status) == ({}, 0)
     assert {each["check"] for each in doctor.checks} == {
         *("pulumi", "stack outputs", "aws", "Kubernetes", "profile", "credentials", "zone"),
@@ -270,7 +284,7 @@ def test_stack_of_the_first_release_needs_an_update_and_keeps_its_share_of_the_q
     assert (finding["check"], finding["fix"], doctor.status) == ("stack outputs", "Run `pulumi up`.", 0)
 
 
-def test_stacks_profile_is_used_and_a_shell_that_differs_is_warned(doctor, ec2, tmp_path, monkeypatch):
+def test_stacks_profile_is_used_and_a_shell_that_differs_is_warned(doctor, moto, tmp_path, monkeypatch):
     user = boto3.Session().client("iam")
     user.create_user(UserName="ada")
     key = user.create_access_key(UserName="ada")["AccessKey"]
@@ -281,7 +295,7 @@ def test_stacks_profile_is_used_and_a_shell_that_differs_is_warned(doctor, ec2, 
     assert "user/ada" in json.dumps(doctor.checks)
 
 
-def test_stacks_role_is_assumed(doctor, ec2):
+def test_stacks_role_is_assumed(doctor, moto):
     doctor(provider={"aws:assumeRoles": [{"roleArn": "arn:aws:iam::210987654321:role/deploy"}]})
     assert "210987654321:assumed-role/deploy" in json.dumps(doctor.checks)
 
