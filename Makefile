@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export NO_GCE_CHECK := true
 export PULUMI_SKIP_UPDATE_CHECK := true
 
-.PHONY: run setup lint test test-cluster bench docs lock
+.PHONY: run setup lint test cluster-tools test-cluster bench docs lock
 
 # Train the stack's run on this machine.
 run: setup
@@ -31,9 +31,12 @@ test: lint
 	$(BIN)/pytest --numprocesses=2 -m 'not (pytorch or root or engine or cluster)'
 
 # Needs Linux, root, micromamba and Go. The cluster has no route out, so environments are installed first.
-test-cluster: .venv/.installed-dev
-	$(HARNESS) true
-	$(BIN)/python -m tests.environments default torch
+cluster-tools: .venv/.installed-dev
+	$(BIN)/python -m tests.cluster.harness install
+	$(BIN)/python -m tests.environments torch
+
+test-cluster: cluster-tools
+	$(BIN)/python -m tests.environments default
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
 	$(BIN)/pytest --numprocesses=2 -m 'pytorch or root'

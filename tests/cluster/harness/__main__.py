@@ -1,5 +1,6 @@
 """A real one-node Kubernetes cluster for tests, in namespaces of its own with no route out.
 
+python -m tests.cluster.harness install          install and build what a cluster needs
 python -m tests.cluster.harness run -- CMD...    start a cluster, run CMD beside it, remove it
 python -m tests.cluster.harness up               start the development cluster
 python -m tests.cluster.harness exec -- CMD...   run CMD beside the development cluster
@@ -81,6 +82,8 @@ def main(arguments: list[str]) -> int:
         case ["exec", "--", *command] if command:
             words = development.entering(command)
             os.execvp(words[0], words)
+        case ["install"]:
+            install()
         case ["up"]:
             up(development)
         case ["down"]:
