@@ -24,7 +24,7 @@ class LocalRun:
         workload = build(config)
         self.tasks = config.training.tasks
         self.ports = machine.reserve_ports([COORDINATOR, *self.tasks], cleanup)
-        host = pods.Host(python, data or folder / "data", {}, {}, [str(number) for number in range(gpus)], folder)
+        host = pods.LocalHost(python, data or folder / "data", {}, {}, [str(number) for number in range(gpus)], folder)
         (folder / "pods").mkdir()
         self.containers = pods.containers(workload.runs[0].job, workload.objects, host, self.ports, folder / "pods")
         self.run_dir = Path(self.containers[0].environment["TFEKS_RUN_DIR"])

@@ -51,9 +51,9 @@ class Platform(pulumi.ComponentResource):
         repository = config.ci.github_repository
         access = PreviewAccess("ci", repository, site, cluster, child) if repository else None
 
-        self.provider, self.kubeconfig = cluster.provider, cluster.kubeconfig
+        self.provider, self.kubeconfig, self.connection = cluster.provider, cluster.kubeconfig, cluster.connection
         self.outputs = aws_outputs(config, site, storage, addons.training_role.name, access)
-        self.outputs |= {"cluster_name": cluster.name, "connection": cluster.connection}
+        self.outputs |= {"cluster_name": cluster.name, "connection": self.connection}
         self.pinned = self.outputs["pinned"]
         self.register_outputs({})
 

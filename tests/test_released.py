@@ -1,4 +1,4 @@
-"""Run ids and run directories of the first release. tests/infra/test_released.py has its Pulumi state."""
+"""Run ids and run directories of the first release. tests/infra/test_migrations.py has its Pulumi state."""
 
 import json
 import shutil
@@ -33,6 +33,7 @@ def test_status_reads_a_released_run_directory(released):
     assert (run["state"], run["attempts"], run["metrics"]) == ("stopped", 1, {"step": 2})
 
 
+@pytest.mark.slow
 def test_released_run_resumes_with_nothing_lost(released):
     run = released.run_directory()
     before, log = run.record, run.log("chief-0")

@@ -52,8 +52,9 @@ def test_finished_run_never_trains_again(deployment):
 
 def test_upgrade_leaves_a_failed_run_failed_until_the_user_changes_it(deployment):
     deployment.configure("sys.exit(START == 1)", strategy="independent", worker={"replicas": 1}, backoffLimit=0)
-    with released.installed(deployment.project):
+    with released.installed(deployment.project, "0.1"):
         run = deployment.up()
+    assert "tfeks.io/settings" not in deployment.job()["metadata"]["annotations"]  # so 0.1 made it
     assert deployment.outcome()[0] == "Failed"
     failed, pods = run.record, [pod["metadata"]["uid"] for pod in deployment.pods()]
     assert deployment.up().path == run.path

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from tests.catalog import aws
 from tests.support import REPOSITORY
 from tfeks.catalog import versions
+from tfeks.catalog.programs import OLDEST_PULUMI
 from tfeks.cli.main import application
 from tfeks.doctor.account import Account
 
@@ -323,6 +324,13 @@ def test_existing_cluster_needs_pulumi_and_nothing_of_aws(doctor):
 def test_aws_command_must_be_new_enough_for_eks(doctor, version, works):
     doctor.install("aws", f"aws-cli/{version} Python/3.9.11")
     assert ("aws" not in doctor(provider=NO_ACCOUNT)) == works
+
+
+@pytest.mark.parametrize(("version", "status"), [("v3.99.0", "failed"), ("v3.248.1", "failed"), ("v3.249.0", None)])
+def test_pulumi_must_be_as_new_as_the_project_requires(doctor, version, status):
+    doctor.install("pulumi", version)
+    assert doctor(cluster={"existing": {"context": "lab"}}).get("pulumi", {}).get("status") == status
+    assert yaml.safe_load((REPOSITORY / "Pulumi.yaml").read_text())["requiredPulumiVersion"] == f">={OLDEST_PULUMI}"
 
 
 def test_colour_is_for_terminals_that_want_it(doctor, monkeypatch):

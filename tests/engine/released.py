@@ -23,8 +23,10 @@ def _checkout(release: str) -> Path:
 
 @contextmanager
 def installed(project: Project, release: str) -> Iterator[None]:
-    """Inside, the project's commands run that release. The stand-ins are always today's."""
-    today = project.env
+    """Inside, the project's commands run that release and its program. The stand-ins are always today's."""
+    today, program = project.env, project.directory / "__main__.py"
+    text = program.read_text()
+    shutil.copy(_checkout(release) / "__main__.py", program)
     project.env = today | {
         "PYTHONPATH": str(_checkout(release)),
         # The local backend rewrites the state's metadata file in place. 0.1 fails if it reads just then.
@@ -35,6 +37,7 @@ def installed(project: Project, release: str) -> Iterator[None]:
         yield
     finally:
         project.env = today
+        program.write_text(text)
 
 
 def init(project: Project, release: str) -> None:

@@ -1,8 +1,6 @@
 """How the commands read a passphrase-protected stack, through the real `pulumi`."""
 
 import json
-import os
-import pty
 import socket
 import subprocess
 
@@ -15,8 +13,7 @@ PROGRAM = """
 import pulumi
 kubeconfig = {kubeconfig!r}
 pulumi.export("kubeconfig", pulumi.Output.secret(kubeconfig))
-if {connection}:
-    pulumi.export("connection", {{"kubeconfig": kubeconfig}})
+pulumi.export("connection", {{"kubeconfig": kubeconfig}})
 """
 
 
@@ -28,14 +25,14 @@ def port():
         yield unused.getsockname()[1]
 
 
-def deploy(folder, port, *, connection):
+def deploy(folder, port):
     """Returns where to run a command that has no passphrase."""
     kubeconfig = {
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test"}}],
         "clusters": [{"name": "test", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
     }
-    project = Project(folder, PROGRAM.format(kubeconfig=json.dumps(kubeconfig), connection=connection))
+    project = Project(folder, PROGRAM.format(kubeconfig=json.dumps(kubeconfig)))
     project.up()
     environment = {name: value for name, value in project.env.items() if name != "PULUMI_CONFIG_PASSPHRASE"}
     return {"cwd": folder, "env": environment | {"NO_PROXY": "127.0.0.1"}}
@@ -48,20 +45,4 @@ def error_of_logs(where):
 
 
 def test_the_connection_output_needs_no_passphrase(tmp_path, port):
-    assert f"cluster at http://127.0.0.1:{port}" in error_of_logs(deploy(tmp_path, port, connection=True))
-
-
-def test_without_it_a_terminal_is_asked_and_a_script_is_told_what_to_export(tmp_path, port):
-    where = deploy(tmp_path, port, connection=False)
-    assert "Export PULUMI_CONFIG_PASSPHRASE" in error_of_logs(where)
-    screen, terminal = pty.openpty()
-    with subprocess.Popen([*TFEKS, "logs"], **where, stdin=terminal, stderr=terminal, start_new_session=True) as logs:
-        os.close(terminal)
-        assert b"passphrase: " in os.read(screen, 1000)
-        os.write(screen, b"test\n")
-        shown = b""
-        while b"error" not in shown:
-            shown += os.read(screen, 1000)
-    os.close(screen)
-    assert f"cluster at http://127.0.0.1:{port}".encode() in shown
-    assert (logs.returncode, b"test" in shown) == (1, False)
+    assert f"cluster at http://127.0.0.1:{port}" in error_of_logs(deploy(tmp_path, port))

@@ -58,7 +58,7 @@ def test_the_connection_has_the_same_kubeconfig_and_is_not_secret(tmp_path):
     (tmp_path / "__main__.py").write_text(
         "import pathlib, pulumi\n"
         "from tfeks.infra import Platform, load_config\n"
-        "pulumi.export('connection', Platform('platform', load_config(pathlib.Path())).outputs['connection'])\n"
+        "pulumi.export('connection', Platform('platform', load_config(pathlib.Path())).connection)\n"
     )
     result = run(REGION, main=tmp_path / "__main__.py")
     assert result.exports["connection"] == {"kubeconfig": stack().outputs["kubeconfig"]}

@@ -42,7 +42,7 @@ def test_user_text_stays_text(tmp_path):
     swept = config(tmp_path, sweep={HOSTILE: [HOSTILE]})
     text = summary(
         swept,
-        step("create", JOB, new=job(runs(swept)[0].id)),
+        step("create", JOB, new=job(runs(swept.run)[0].id)),
         step("delete", JOB, job(HOSTILE)),
         step("delete", FILE_SYSTEM, {"id": HOSTILE}),
         step("replace", NODE_GROUP, group("gpu", HOSTILE), group("gpu", "g5.xlarge")),
@@ -83,7 +83,7 @@ def test_cost_that_was_not_stored_is_unknown(tmp_path):
 
 def test_largest_sweep_fits_a_comment_and_still_shows_the_loss_of_data(tmp_path):
     swept = config(tmp_path, sweep={"a" * 2000: list(range(256))}, worker={"replicas": 1})
-    steps = [step("create", JOB, new=job(run.id)) for run in runs(swept)]
+    steps = [step("create", JOB, new=job(run.id)) for run in runs(swept.run)]
     text = summary(swept, *steps, step("delete", FILE_SYSTEM, {"id": "fs-1"}))
     assert len(text) < 65_536
     assert "and 236 more" in text
