@@ -10,7 +10,7 @@ from ..config.values import format_duration
 from ..cost import dollars, estimate
 from ..manifests import runs
 from ..manifests.common import GROUP_LABEL
-from .preview import CHANGES, Preview, Step, at
+from .preview import CHANGES, Preview, PreviewStep, at
 
 JOB = "kubernetes:batch/v1:Job"
 CLAIM = "kubernetes:core/v1:PersistentVolumeClaim"
@@ -121,7 +121,7 @@ def _data(preview: Preview) -> Iterator[str]:
         yield f"**Runs move to another file system**, and no longer see what is on {literal(left.pop())}."
 
 
-def _outcome(steps: list[Step]) -> str | None:
+def _outcome(steps: list[PreviewStep]) -> str | None:
     removed, made = any(step.deletes for step in steps), any(step.creates for step in steps)
     return ("replaced" if made else "deleted") if removed else ("created" if made else None)
 
@@ -140,7 +140,7 @@ def _cluster(preview: Preview, config: Config) -> Iterator[str]:
 
 
 def _nodes(preview: Preview) -> Iterator[str]:
-    groups: dict[str, list[Step]] = {}
+    groups: dict[str, list[PreviewStep]] = {}
     for step in preview.of(NODE_GROUP):
         labels = at(step.new or step.old, "inputs/labels")
         label = str(labels.get(GROUP_LABEL, "system")) if isinstance(labels, dict) else "system"

@@ -9,7 +9,7 @@ CHANGES = ("create", "import", "update", "replace", "delete")
 
 
 @dataclass(frozen=True)
-class Step:
+class PreviewStep:
     op: str
     type: str
     old: dict[str, Any]
@@ -27,10 +27,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Preview:
-    steps: tuple[Step, ...]
+    steps: tuple[PreviewStep, ...]
     errors: tuple[str, ...]  # if there are any, the steps are incomplete
 
-    def of(self, resource_type: str) -> list[Step]:
+    def of(self, resource_type: str) -> list[PreviewStep]:
         return [step for step in self.steps if step.type == resource_type]
 
     @property
@@ -57,7 +57,7 @@ def parse(content: bytes) -> Preview:
     return Preview(steps, errors or (() if steps else ("The preview has no steps.",)))
 
 
-def _step(raw: dict[str, Any]) -> Step:
+def _step(raw: dict[str, Any]) -> PreviewStep:
     resource_type = raw["urn"].split("::")[2].split("$")[-1]
     old, new = (dict(raw.get(key) or {}) for key in ("oldState", "newState"))
-    return Step(raw["op"], resource_type, old, new, tuple(raw.get("diffReasons") or ()))
+    return PreviewStep(raw["op"], resource_type, old, new, tuple(raw.get("diffReasons") or ()))

@@ -7,6 +7,7 @@ import pytest
 
 from tests import environments
 from tests.agent.keras_fit.workers import BOTH, SCRIPTS, Attempt
+from tests.support import REPOSITORY
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +52,11 @@ def test_it_may_complete_a_run_that_failed_after_its_training_but_only_once(tmp_
     assert (earlier.statuses, later.results[0]["rates"]) == ([3], [])
     assert (later.run.path / "model/saved_model.pb").exists()
     assert "has trained nothing" in run(tmp_path, after=later, name="again").fatal
+
+
+def test_it_goes_on_from_checkpoints_of_format_1_with_the_scripts_rate(tmp_path):
+    """The fixture is another run's, which was killed in epoch 8 of its second fit."""
+    shutil.copytree(REPOSITORY / "tests/fixtures/keras-822ed6d", tmp_path / "later")
+    later = Attempt(tmp_path, environments.python("default"), SCRIPTS / "fine_tune.py", workers=1, run="later")
+    assert later.results[0]["started"] == ["2:8", "2:9"]
+    assert "the learning rate is the script's: 0.001" in later.logs[0]
