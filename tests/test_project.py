@@ -25,7 +25,7 @@ def test_new_project_passes_its_own_test_which_can_fail(local):
     stack["config"]["tfeks:cluster"] = {"gpuNodes": {"minSize": 1}}
     (demo / "Pulumi.costly.yaml").write_text(yaml.safe_dump(stack))
     test = (demo / "tests/test_stack.py").read_text()
-    (demo / "tests/test_costly.py").write_text(test.replace('[1], "dev")', '[1], "costly")'))
+    (demo / "tests/test_costly.py").write_text(test.replace('"dev"', '"costly"'))
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=demo, env=local.env, capture_output=True, text=True)
     assert "FAILED tests/test_costly.py::test_gpu_nodes_scale_to_zero" in done.stdout
     assert "1 failed, 3 passed" in done.stdout
