@@ -4,6 +4,7 @@ import base64
 import contextlib
 import errno
 import fcntl
+import json
 import re
 import signal
 from urllib.parse import quote
@@ -57,6 +58,25 @@ def test_frozen_launcher_of_the_lead_ends_the_run_and_is_named(local):
         fcntl.flock(lock, fcntl.LOCK_EX)  # so that it is not frozen while it holds this
         local.launcher(0).suspend()
     assert (process.wait(), "it is frozen" in run.record["reason"]) == (1, True)
+
+
+def test_sidecar_whose_sigterm_comes_with_the_result_does_not_wait_to_be_killed(local):
+    local.configure("signal.pause()", worker={"replicas": 1})
+    run, process = started(local, "chief-0", "ps-0", "worker-0")
+    lead, sidecar = local.launcher(0), local.launcher(0, "parameter-server")
+    with (local.data / ".tfeks" / run.path.name / "record.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        lead.suspend()
+        sidecar.suspend()
+        (run.path / "run.json").write_text(json.dumps(run.record | {"status": "failed", "reason": "on purpose"}))
+    psutil.Process(process.pid).suspend()  # it would kill the sidecar in the end, as the kubelet does
+    sidecar.terminate()
+    sidecar.resume()
+    wait_for(lambda: sidecar.status() == psutil.STATUS_ZOMBIE, "the sidecar's exit", timeout=60)
+    lead.terminate()
+    lead.resume()
+    psutil.Process(process.pid).resume()
+    assert (process.wait(), run.record["reason"]) == (1, "on purpose")
 
 
 @pytest.mark.parametrize("times", [1, 2])

@@ -27,16 +27,17 @@ class _Stopped(BaseException):
 
 def main(container: str) -> int:
     spec = Launch.load(container)
+    signals = _note_signals()
     _stop_when_orphaned()
     try:
         _stop_on_signals()
         result = _run_and_notify(spec) if spec.tasks else None
         _ignore_signals()  # the Job's end follows the result at once
         if container != "worker":
-            _stop_on_signals()
             # A sidecar's status means nothing to the Job, and the kubelet would only start it again.
-            while True:
-                signal.pause()
+            while os.read(signals, 1)[0] not in (signal.SIGTERM, signal.SIGINT):
+                pass
+            return 0
     except _Stopped:
         return layout.TERMINATED if container == "worker" else 0
     if result is None:
@@ -128,6 +129,14 @@ def _give_up(spec: Launch, record: Recorder, reason: str) -> NoReturn:
     os._exit(layout.FATAL)
 
 
+def _note_signals() -> int:
+    """A pipe with the number of each signal, so that none is lost, whichever handler it meets."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    return reading
+
+
 def _stop_on_signals() -> None:
     def stop(*_: object) -> None:
         raise _Stopped
@@ -154,7 +163,7 @@ def _stop_when_orphaned() -> None:
             while os.getppid() == parent:
                 os.kill(pid, 0)
                 time.sleep(0.5)
-        while True:  # again and again, as a sidecar idles after the first
+        while True:  # again and again, as Python drops what a handler raises inside a finalizer
             os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(0.5)
 
