@@ -55,7 +55,7 @@ def submitted(config: Config, previous: Previous, runs: set[str]) -> set[str]:
         doubt = f"cannot tell whether `tfeks submit` has started {min(runs)} already: {error}"
         if not pulumi.runtime.is_dry_run():
             advice = "If this update is to restore your access, make it first without the new run."
-            raise pulumi.RunError(f"{doubt} {advice}") from None
+            raise pulumi.RunError(f"{doubt}\n{advice}") from None
         pulumi.log.warn(f"This preview {doubt}")  # it must work for someone who cannot reach the cluster
         return set()
     return runs & {job["metadata"]["name"] for job in found or () if is_submitted(job)}

@@ -80,10 +80,12 @@ def test_a_misspelt_context_is_refused_before_a_run_is_deleted(project):
     assert not [entry for entry in project.journal()[done:] if entry["op"] == "delete"]
 
 
-def test_an_update_that_fails_in_the_provider_leaves_the_stacks_memory(project):
+def test_an_update_that_cannot_reach_the_cluster_leaves_the_stacks_memory(project):
     up(project)
     before = project.outputs()["pinned"]
     (project.directory / "kubeconfig").write_text("{}")
-    with pytest.raises(AssertionError, match="unreachable"):
+    with pytest.raises(AssertionError, match="cannot tell whether `tfeks submit` has started"):  # in the program
         up(project, hyperparameters={"rate": 2})
+    with pytest.raises(AssertionError, match="unreachable"):  # the run is not new, so this is the provider's error
+        up(project, backoffLimit=1)
     assert project.outputs()["pinned"] == before
