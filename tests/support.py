@@ -49,10 +49,13 @@ def until(name):
 def wait_for(condition, what="the condition", timeout=240):
     """Returns the condition's first true value. The timeout only keeps a broken test from hanging."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
-    return value
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        assert asked < deadline, f"gave up waiting for {what}"
+        # A condition that starts a program, as kubectl, must leave the CPU to what it waits for.
+        time.sleep(min(0.1 + 3 * (time.monotonic() - asked), 1))
 
 
 def merged(base, changes):

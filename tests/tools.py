@@ -63,11 +63,12 @@ def go_program(module: Path, package: str, link: str = "") -> Path:
     name = package.rpartition("/")[2]
     # Without optimisation or debugging data: compiling takes far longer than any test runs these programs.
     flags = ["-gcflags=all=-N -l -dwarf=false", f"-ldflags=-s -w {link}", "-buildvcs=false"]
+    variables = ["CGO_ENABLED=0", "GOGC=800", "GOMEMLIMIT=4GiB"]  # the compiler is faster if it frees memory less often
 
     def build(directory: Path) -> None:
         if not shutil.which("go"):
             raise ToolError(f"Put Go on PATH, at the version in {module}/go.mod or later: it builds {name}.")
-        call("env", "CGO_ENABLED=0", "go", "-C", module, "build", *flags, "-o", directory / name, package)
+        call("env", *variables, "go", "-C", module, "build", *flags, "-o", directory / name, package)
 
     sources = [path.read_text() for path in (module / "go.mod", *sorted(module.glob(f"{name}/*.go")))]
     return cached(name, (package, flags, sources), build) / name
