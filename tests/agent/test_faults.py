@@ -27,6 +27,13 @@ def started(local, *tasks, **options):
     return run, process
 
 
+@contextlib.contextmanager
+def record_locked(local, run):
+    with (local.data / ".tfeks" / run.path.name / "record.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def test_workers_that_are_lost_together_count_once_against_the_bound(local):
     script = """
         if ROLE == "worker" and START == 1 and INDEX < 52:
@@ -46,16 +53,14 @@ def test_workers_that_are_lost_together_count_once_against_the_bound(local):
 def test_volume_that_hangs_ends_the_run_and_is_named(local):
     local.configure(BUSY, **QUICK)
     run, process = started(local, "worker-0", "worker-1", capture=True)
-    with (local.data / ".tfeks" / run.path.name / "record.lock").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # blocks the launchers as a silent server would
+    with record_locked(local, run):  # blocks the launchers as a silent server would
         assert "failed: the volume has not answered for 10 s" in process.communicate()[0]
 
 
 def test_frozen_launcher_of_the_lead_ends_the_run_and_is_named(local):
     local.configure(BUSY, **QUICK)
     run, process = started(local, "worker-0", "worker-1")
-    with (local.data / ".tfeks" / run.path.name / "record.lock").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # so that it is not frozen while it holds this
+    with record_locked(local, run):  # so that it is not frozen while it holds this
         local.launcher(0).suspend()
     assert (process.wait(), "it is frozen" in run.record["reason"]) == (1, True)
 
@@ -64,8 +69,7 @@ def test_sidecar_whose_sigterm_comes_with_the_result_does_not_wait_to_be_killed(
     local.configure("signal.pause()", worker={"replicas": 1})
     run, process = started(local, "chief-0", "ps-0", "worker-0")
     lead, sidecar = local.launcher(0), local.launcher(0, "parameter-server")
-    with (local.data / ".tfeks" / run.path.name / "record.lock").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with record_locked(local, run):
         lead.suspend()
         sidecar.suspend()
         (run.path / "run.json").write_text(json.dumps(run.record | {"status": "failed", "reason": "on purpose"}))
