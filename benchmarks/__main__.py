@@ -5,8 +5,8 @@ import sys
 
 GROUPS = {
     "local": ["program", "memory", "throughput", "start_up", "one_command", "requirements", "keras_check"],
-    "keras": ["keras_input", "keras_step"],
-    "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue", "keras_link"],
+    "keras": ["keras_input", "keras_step", "sweep"],
+    "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue", "many_trials", "keras_link"],
 }
 
 names = [name for argument in sys.argv[1:] for name in GROUPS.get(argument, [argument])]

@@ -58,15 +58,13 @@ def test_a_folder_is_not_copied_into_itself(client):
 @pytest.mark.parametrize(
     ("method", "advice"),
     [
-        ("retry", "repeat its `tfeks run`"),
         ("shell", "Its files are in {data}/runs."),
-        ("tensorboard", "`tensorboard --logdir {data}/runs`"),
         ("serve", "Set serving.run"),
     ],
 )
 def test_what_needs_a_cluster_is_refused_with_what_to_do_instead(client, data, method, advice):
     with pytest.raises(UsageError) as raised:
-        getattr(client, method)(*["a"] * (method == "retry"))
+        getattr(client, method)()
     assert advice.format(data=data) in str(raised.value)
     assert client.serving() is None
 

@@ -1,24 +1,27 @@
 """Runs and their files, for Python callers. The commands are thin wrappers around `Client`."""
 
+import itertools
 import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .agent import layout
 from .agent.volume.copying import read_files
-from .backends import fetching, files
+from .backends import changing, fetching, files, selection
 from .backends.base import Backend, OnProgress, Progress, Serving, Submission
 from .backends.comparison import Comparison, compare
-from .backends.following import Active, resolve, unfinished, watch
+from .backends.following import Active, unfinished, watch
 from .backends.local.backend import LOCAL_DATA, LocalBackend
 from .backends.logs import ALL, SETUP, LogReader, Restarts
-from .backends.status import CUT_SHORT, Ranking, RunStatus, rank, same_sweep, status_of
+from .backends.overview import Overview, Status
+from .backends.status import CUT_SHORT, RunStatus, status_of
 from .config import overrides, stackfile
 from .errors import Failure, UsageError
+from .manifests import tensorboard
 from .text import line
 
 if TYPE_CHECKING:
@@ -26,12 +29,6 @@ if TYPE_CHECKING:
 
 RESULTS = "results"
 _STOP_SECONDS = 120
-
-
-class Status(NamedTuple):
-    runs: list[RunStatus]
-    ranking: Ranking | None
-    volume_error: str | None  # why metrics and earlier runs are missing
 
 
 class WaitTimeout(Failure):
@@ -43,7 +40,8 @@ class WaitTimeout(Failure):
 class Client:
     """The runs of a stack, or with `local` those of `tfeks run`. Only `shell` prints, and nothing exits.
 
-    `run` is an id or its beginning. Without one, an operation is about the caller's latest run or sweep.
+    `run` is an id or its beginning. Without one, an operation is about the caller's latest run or sweep. With
+    `all` it is about every run that begins so, or about the trials of the sweep with that id.
     """
 
     def __init__(
@@ -90,32 +88,31 @@ class Client:
         """
         return self._backend.submit(overrides.read(self._cwd / file if file else None, settings, command))
 
-    def stop(self, run: str) -> RunStatus:
-        """Returns when the run's processes have ended. One that had already ended stays as it was."""
-        (run,), active = self._select(run)
-        if unfinished([run], active):
-            self._backend.stop(run)
-        return self.wait(run, timeout=_STOP_SECONDS, metrics=False)[0]
+    def stop(self, run: str, *, all: bool = False) -> Any:
+        """Returns the status, or with `all` a list, when the processes have ended. What had ended stays as it was."""
+        ids, active = selection.select(self._backend, run, many=all)
+        if live := unfinished(ids, active):
+            self._backend.stop(live)
+        runs = self._wait(ids, self._backend.active_runs() if live else active, _STOP_SECONDS, metrics=False)
+        for each in runs:
+            if each.state == "unknown" and each.id in live and not each.attempts:
+                each.state, each.reason, each.problem = "stopped", "its turn had not come.", None
+        return runs if all else runs[0]
 
-    def retry(self, run: str, *, from_scratch: bool = False) -> str:
-        """Starts a run again with the code and the settings that it had, and returns its whole id."""
-        cluster = self._need_cluster("a local run resumes when you repeat its `tfeks run`.")
-        (run,), active = self._select(run)
-        (status,) = self._statuses([run], active)
-        if unfinished([run], active):
-            raise Failure(f"{run} is queued or running. To start it again, stop it first.")
-        if status.state == "succeeded" and not from_scratch:
-            raise Failure(f"{run} has succeeded, so nothing is left to do. --from-scratch trains it again.")
+    def retry(self, run: str, *, from_scratch: bool = False, all: bool = False) -> Any:
+        """Starts a run again with the code and the settings that it had. Returns its whole id, or with `all` a list."""
+        ids, active = selection.select(self._backend, run, many=all)
+        ids = changing.to_retry(self._statuses(ids, active), active, from_scratch=from_scratch, many=all)
         if from_scratch:
-            self._refuse_needed(run, active, "nothing was moved")
-        cluster.retry(run, from_scratch=from_scratch)
-        return run
+            self._refuse_needed(ids, active, "nothing was moved")
+        self._backend.retry(ids, from_scratch=from_scratch)
+        return ids if all else ids[0]
 
     def shell(self, run: str | None = None, *, task: str | None = None, command: Sequence[str] = ()) -> int:
         """Runs `command`, or a shell, on this process's standard streams, and returns its exit status."""
         cluster = self._need_cluster(f"a local run has no pod. Its files are in {self._data}/runs.")
         if run is not None:
-            return cluster.shell(self._select(run)[0][0], task, command)
+            return cluster.shell(selection.select(self._backend, run)[0][0], task, command)
         active = self._backend.active_runs()
         own = unfinished(self._backend.own_runs(active), active)
         running = [each for each in own if status_of(each, None, active[each]).state == "running"]
@@ -123,23 +120,40 @@ class Client:
             raise UsageError(line(f"{len(running)} runs are running. Name one: {', '.join(running)}."))
         return cluster.shell(running[0] if running else None, task, command)
 
-    def status(self, run: str | None = None, *, metric: str | None = None, ascending: bool | None = None) -> Status:
-        """All runs, or that one. Ranked runs come first, then deployed ones, then the newest."""
-        volume = self._backend.volume(fail_fast=True)
-        try:
-            stored, error = volume.run_ids(), None
-        except Failure as failure:  # most often for the very reason that the run's own pods wait
-            stored, error = [], failure
-        active = self._backend.active_runs()
-        ids = sorted({*active, *stored})
-        if run is not None:
-            if error and not any(each.startswith(run) for each in ids):
-                raise error
-            ids = [resolve(run, ids)]
-        runs = [status_of(each, None, active[each]) for each in ids] if error else self._statuses(ids, active)
-        runs.sort(key=lambda each: (each.deployed, each.created or ""), reverse=True)
-        ranking = rank(runs, self._backend.own_runs(active), metric, ascending) if run is None else None
-        return Status(sorted(runs, key=lambda each: each.rank or math.inf), ranking, str(error) if error else None)
+    def status(
+        self,
+        run: str | None = None,
+        *,
+        metric: str | None = None,
+        ascending: bool | None = None,
+        all: bool = False,
+        mine: bool = False,
+    ) -> Status:
+        """All runs, or one, or a sweep. Ranked runs come first, then deployed ones, then the newest."""
+        return Overview(self._backend, run, all, mine, metric, ascending).read()[0]
+
+    def watch(
+        self,
+        run: str | None = None,
+        *,
+        metric: str | None = None,
+        ascending: bool | None = None,
+        all: bool = False,
+        mine: bool = False,
+    ) -> Iterator[Status]:
+        """`status` every few seconds, until those runs have ended."""
+        overview = Overview(self._backend, run, all, mine, metric, ascending)
+        status, active = overview.read()
+        yield status
+        while live := unfinished([each.id for each in status.runs], active):
+            polls = watch(self._backend, lambda event: event.warning and self._progress(event), live, active, math.inf)
+            for polled in itertools.islice(polls, 1, None):
+                status, active = overview.read(polled)
+                yield status
+
+    def curves(self, ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """By run and by metric: `points`, each a place and a value, and `axis`, which is epoch, step or number."""
+        return dict(zip(ids, self._backend.volume(fail_fast=True).curves(ids), strict=True))
 
     def logs(
         self, run: str | None = None, *, task: str | None = None, follow: bool = False, tail: int | None = None
@@ -150,7 +164,7 @@ class Client:
         """
         if tail is not None and tail < 0:
             raise UsageError(f"--tail: {tail} is negative. Give a number of lines.")
-        ids, active = self._select(run)
+        ids, active = selection.select(self._backend, run)
         volume = self._backend.volume()
         for each in ids:
             _check_task(each, task, active[each].tasks if each in active else [])
@@ -170,10 +184,15 @@ class Client:
             elif follow:
                 self._progress(Progress(restarts.outcome(status)))
 
-    def wait(self, run: str | None = None, *, timeout: float = math.inf, metrics: bool = True) -> list[RunStatus]:
+    def wait(
+        self, run: str | None = None, *, timeout: float = math.inf, metrics: bool = True, all: bool = False
+    ) -> list[RunStatus]:
         """How the runs ended; a failed run raises nothing. Without `metrics`, a success needs no transfer pod."""
-        ids, active = self._select(run)
+        ids, active = selection.select(self._backend, run, many=all)
         self._backend.close()  # so that no pod idles through a long run
+        return self._wait(ids, active, timeout, metrics=metrics)
+
+    def _wait(self, ids: list[str], active: Active, timeout: float, *, metrics: bool) -> list[RunStatus]:
         (active,) = deque(watch(self._backend, self._progress, ids, active, timeout), maxlen=1)
         runs = [status_of(each, None, active.get(each)) for each in ids]
         if metrics or any(each.state in CUT_SHORT for each in runs):
@@ -186,12 +205,12 @@ class Client:
         return runs
 
     def fetch(
-        self, run: str | None = None, output: str | Path | None = None, *, only: Iterable[str] = ()
+        self, run: str | None = None, output: str | Path | None = None, *, only: Iterable[str] = (), all: bool = False
     ) -> list[Path]:
         """Copies each run's folder, or `only` these parts of it, into `output`. Returns the copies."""
         files.refuse_url(output, "Fetch into a folder, then copy that, as with `aws s3 sync FOLDER s3://BUCKET/PATH`.")
         parts, root = files.parts_of_run(only), self._cwd / (output or RESULTS)
-        ids, active = self._select(run)
+        ids, active = selection.select(self._backend, run, many=all)
         volume = self._backend.volume()
         found = fetching.present(volume, ids, parts, self._progress)
         for each in unfinished(ids, active):
@@ -227,34 +246,35 @@ class Client:
         active, volume = self._backend.active_runs(), self._backend.volume()
         known = {*active, *volume.run_ids()}
         with files.failures():
-            return compare(volume, *self._statuses([resolve(first, known), resolve(second, known)], active))
+            return compare(
+                volume, *self._statuses([selection.resolve(each, known) for each in (first, second)], active)
+            )
 
     def ls(self, path: str = ".") -> list[files.Entry]:
         """What a folder of the volume holds, by name; or the one file."""
         return files.listing(self._backend.volume(), files.relative(path))
 
-    def rm(self, run: str, *, confirm: Callable[[RunStatus], bool] = lambda _: True) -> str | None:
-        """Deletes a run that has ended, and returns its whole id; or None if `confirm` declines."""
-        (run,), active = self._select(run)
-        if unfinished([run], active):
-            raise Failure(line(f"{run} is queued or running, so nothing was deleted. Stop it first."))
-        self._refuse_needed(run, active, "nothing was deleted")
-        (shown,), volume = self._statuses([run], active), self._backend.volume()
-        if not confirm(shown):
-            return None
-        with files.failures():
-            with self._backend.holding(run):
-                self._refuse_needed(run, self._backend.active_runs(), "nothing was deleted")
-                if (self._statuses([run], {})[0].attempts or 0) != (shown.attempts or 0):
-                    raise Failure(line(f"{run} has trained again meanwhile, so nothing was deleted."))
-                self._backend.remove(run)
-            deque(volume.sweep_up(), maxlen=0)
-        return run
+    def rm(self, run: str, *, confirm: Callable[[Any], bool] = lambda _: True, all: bool = False) -> Any:
+        """Deletes a run that has ended, and returns its whole id; or None if `confirm` declines its status.
 
-    def tensorboard(self, port: int | None = None) -> AbstractContextManager[str]:
-        """Serves the stack's TensorBoard on a local port, and yields its address."""
-        refusal = f"local runs have no TensorBoard of their own. Run `tensorboard --logdir {self._data}/runs`."
-        return self._need_cluster(refusal).tensorboard(port)
+        With `all`, both get lists.
+        """
+        ids, active = selection.select(self._backend, run, many=all)
+        if live := unfinished(ids, active):
+            raise Failure(line(f"{live[0]} is queued or running, so nothing was deleted. Stop it first."))
+        self._refuse_needed(ids, active, "nothing was deleted")
+        shown = self._statuses(ids, active)
+        if not confirm(shown if all else shown[0]):
+            return None
+        changing.remove(self._backend, shown, self._refuse_needed)
+        return ids if all else ids[0]
+
+    def tensorboard(self, port: int | None = None, *, run: str | None = None) -> AbstractContextManager[str]:
+        """Serves TensorBoard on a local port, and yields its address. It shows all runs, or those that begin so."""
+        ids, active = selection.select(self._backend, run, many=True) if run else (None, self._backend.active_runs())
+        self._backend.close()
+        folders = tensorboard.folders(ids, unfinished(ids or active, active))
+        return self._backend.tensorboard(folders, port, everything=ids is None)
 
     def serve(self, port: int | None = None) -> AbstractContextManager[str]:
         """Forwards a local port to the served model, and yields its address."""
@@ -270,34 +290,16 @@ class Client:
             raise UsageError(refusal)
         return self._cluster
 
-    def _refuse_needed(self, run: str, active: Active, outcome: str) -> None:
-        if self._cluster and run in self._cluster.served_runs():
+    def _refuse_needed(self, ids: Sequence[str], active: Active, outcome: str) -> None:
+        for run in sorted(self._cluster.served_runs().intersection(ids)) if self._cluster else ():
             advice = "Change or remove serving.run, run `pulumi up`, and let the old replicas stop."
             raise Failure(line(f"{run} is being served, so {outcome}. {advice}"))
         for other in self._statuses(unfinished(active, active), active):
-            if other.settings.get("resumeFrom") == run:
-                raise Failure(line(f"{other.id} resumes from {run}, so {outcome}. Wait for it, or stop it first."))
+            if (needed := other.settings.get("resumeFrom")) in ids:
+                raise Failure(line(f"{other.id} resumes from {needed}, so {outcome}. Wait for it, or stop it first."))
 
     def _statuses(self, ids: Sequence[str], active: Active, *, fail_fast: bool = False) -> list[RunStatus]:
-        stored = self._backend.volume(fail_fast=fail_fast).runs(ids)
-        return [status_of(run, each, active.get(run)) for run, each in zip(ids, stored, strict=True)]
-
-    def _select(self, run: str | None) -> tuple[list[str], Active]:
-        active, volume = self._backend.active_runs(), self._backend.volume()
-        if run is not None:
-            return [run if run in active else resolve(run, {*active, *volume.run_ids()})], active
-        if own := self._backend.own_runs(active):
-            return own, active
-        stored = self._own(self._statuses(sorted({*volume.run_ids(), *active}), active))
-        if not stored:
-            raise Failure(f"there is no run yet of yours. Start one with `{self._backend.start_command}`, or name one.")
-        newest = max(stored, key=lambda each: each.updated or each.created or "")
-        return [each.id for each in same_sweep(stored, newest)], active
-
-    def _own(self, runs: list[RunStatus]) -> list[RunStatus]:
-        """Pulumi's and local ones have no owner."""
-        user = self._cluster.user() if self._cluster and any(each.owner for each in runs) else None
-        return [each for each in runs if not user or each.owner in (user, None)]
+        return selection.statuses(self._backend, ids, active, fail_fast=fail_fast)
 
 
 def _local_data(cwd: Path, stack: str | None) -> Path:

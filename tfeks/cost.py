@@ -135,6 +135,8 @@ def _node_seconds(run: RunSpec, nodes: int) -> int:
         trials, timeouts = run.training.trials, run.training.timeouts
         rounds = math.ceil(trials / (nodes * plan.pods_per_node))
         busy = min(busy, min(nodes * rounds, trials) * (timeouts.total + timeouts.start))
+    if run.training.prunes and plan.budget_seconds:
+        busy = min(busy, nodes * plan.budget_seconds)
     return busy + nodes * placement.IDLE_SECONDS
 
 

@@ -33,7 +33,13 @@ def test_pods_get_python_3_9_with_only_the_standard_library(part):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module)
-    allowed = {*sys.stdlib_module_names, "tfeks", "tfeks_imports", *(FRAMEWORKS if "keras" in part else ())}
+    allowed = {
+        *sys.stdlib_module_names,
+        "tfeks",
+        "tfeks_imports",
+        "tfeks_seeds",
+        *(FRAMEWORKS if "keras" in part else ()),
+    }
     assert "typing" in imported
     assert {name.split(".")[0] for name in imported} <= allowed
 

@@ -61,7 +61,10 @@ def test_launchers_own_logs_are_no_progress(tmp_path):
 
 
 def test_gpu_figures_count_every_sample_between_two_writes(tmp_path):
-    record, state = Recorder(SimpleNamespace(run_dir=tmp_path, private_dir=tmp_path, secret_values=[])), RunRecord()
+    record, state = (
+        Recorder(SimpleNamespace(run_dir=tmp_path, private_dir=tmp_path, secret_values=[], sweep=None)),
+        RunRecord(),
+    )
     for samples in ([(90, 1000), (60, 9000), (30, 2000)], [(20, 4000), (0, 3000)]):
         for percent, used_mib in samples:
             record.note_gpus(percent, used_mib, 16384)
@@ -71,7 +74,7 @@ def test_gpu_figures_count_every_sample_between_two_writes(tmp_path):
 
 
 def test_second_stop_signal_may_arrive_at_any_line_of_the_firsts_handler():
-    handler, lines = Supervisor(*(MagicMock() for _ in range(5)))._on_stop_signal, []
+    handler, lines = Supervisor(*(MagicMock() for _ in range(6)))._on_stop_signal, []
 
     def interrupt(frame, *_):
         lines.append(frame.f_lineno)

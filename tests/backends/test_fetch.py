@@ -79,7 +79,7 @@ def test_without_an_id_the_whole_of_the_latest_sweep_is_meant_and_ranked(tmp_pat
         settings = {"code": code, "hyperparameters": {"rate": rate}, "commands": {"worker": [f"--rate={rate}"]}}
         store({"metrics.jsonl": f'{{"loss": {day}}}'}, run, created=str(day), trial={"rate": rate}, settings=settings)
     assert [folder.name for folder in client(tmp_path).fetch()] == ["s-2", "s-3"]
-    assert [(run.id, run.rank) for run in client(tmp_path).status().runs] == [("s-2", 1), ("s-3", 2), ("s-1", None)]
+    assert [(run.id, run.rank) for run in client(tmp_path).status().runs] == [("s-2", 1), ("s-3", 2), ("s-1", 1)]
 
 
 def test_rm_refuses_a_run_that_a_live_one_resumes_from_or_that_has_trained_since_the_question(tmp_path, store):

@@ -16,7 +16,7 @@ from tfeks.manifests import runs
 EVERYTHING = Scope(id=True, retry=True, pods=True)
 
 
-class Search(Section):
+class Mixup(Section):
     samples: int = key(8, "")
     seed: int = key(0, "")
 
@@ -31,7 +31,7 @@ class Later(TrainingSpec):
 
     shuffle: Annotated[f.Flag, EVERYTHING] = key(True, "")
     scale: Annotated[f.Hyperparameter, EVERYTHING] = key(1, "")
-    search: Annotated[Search, EVERYTHING] = key({}, "")
+    mixup: Annotated[Mixup, EVERYTHING] = key({}, "")
     profiler: Profiler = key({}, "")
 
 
@@ -40,7 +40,7 @@ def run_of(model, **keys):
     return run
 
 
-@pytest.mark.parametrize("annotation", [int, Search])
+@pytest.mark.parametrize("annotation", [int, Mixup])
 @pytest.mark.parametrize("section", [TrainingSpec, Profiler])
 def test_a_key_that_does_not_declare_is_an_error(section, annotation):
     with pytest.raises(TypeError, match=r"Forgetful\.new does not say .* Scope"):
@@ -54,7 +54,7 @@ def test_a_hashed_key_that_a_retry_would_lose_is_an_error():
         Scope(id=True, retry=False, pods=True)
 
 
-@pytest.mark.parametrize("keys", [{}, {"shuffle": "true", "search": {"seed": 0}}, {"profiler": {"title": "x"}}])
+@pytest.mark.parametrize("keys", [{}, {"shuffle": "true", "mixup": {"seed": 0}}, {"profiler": {"title": "x"}}])
 def test_new_keys_at_their_defaults_change_no_id(keys):
     assert run_of(Later, **keys) == run_of(TrainingSpec)
 
@@ -64,7 +64,7 @@ def test_new_keys_at_their_defaults_change_no_id(keys):
     [
         ({"shuffle": False}, {"shuffle": False}),
         ({"scale": True}, {"scale": True}),
-        ({"search": {"seed": 1}}, {"search.seed": 1}),
+        ({"mixup": {"seed": 1}}, {"mixup.seed": 1}),
         ({"profiler": {"steps": 5}}, {"profiler.steps": 5}),
     ],
 )
@@ -85,10 +85,10 @@ def test_a_new_key_cannot_take_the_place_of_what_ids_hash_already():
 def test_a_retry_keeps_a_value_whose_default_has_changed_since():
     class Changed(Later):
         nccl: Annotated[f.Flag, Scope(id=False, retry=True, pods=True)] = key(False, "")
-        search: Annotated[Search, EVERYTHING] = key({"samples": 16}, "")
+        mixup: Annotated[Mixup, EVERYTHING] = key({"samples": 16}, "")
 
     again = Changed.model_validate(Later().retry_keys())
-    assert (again.nccl, again.search.samples) == (True, 8)
+    assert (again.nccl, again.mixup.samples) == (True, 8)
 
 
 def test_the_pods_settings_have_only_what_was_set_and_concerns_them():

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.config import projects
-from tfeks.backends.status import RunStatus, same_sweep
+from tfeks.backends.status import RunStatus
+from tfeks.backends.sweeps import same_sweep
 from tfeks.config import overrides, stackfile
 
 READS = "import os, sys\nprint(open(os.environ['TFEKS_HYPERPARAMETERS']).read(), sys.argv)"

@@ -52,6 +52,11 @@ VALUES = {
     "wait": True,
     "resumeFrom": "digits-00000000",
     "sweep": {"a": [2]},
+    "search.samples": 1,
+    "search.seed": 1,
+    "search.metric": "score",
+    "search.mode": "min",
+    "search.earlyStop": True,
     "budgetUsd": 1000,  # more than the time limit allows: a smaller one is stored as that limit
 }
 NEEDS = {
@@ -70,7 +75,7 @@ def before_and_after(path):
 
 
 def objects(spec, run=None):
-    (only,) = run_objects(spec, run)[1]
+    (only,) = run_objects(spec, *filter(None, [run]))[1]
     return only
 
 

@@ -6,8 +6,9 @@ from functools import cache
 from pathlib import Path
 
 _ENTRY = ("__init__.py", "agent/__init__.py", "agent/__main__.py")
-_RUN_DIRECTORY = tuple(
-    f"agent/{name}.py" for name in ("record", "storage", "volume/metrics", "volume/work", "volume/earlier")
+_RUN_DIRECTORY = (
+    *(f"agent/{name}.py" for name in ("record", "storage")),
+    *(f"agent/volume/{name}.py" for name in ("curves", "earlier", "metrics", "spending", "sweeps", "work")),
 )
 _REPORTING = tuple(f"agent/{name}.py" for name in ("layout", "masking", "notify", "output"))
 _PROCESSES = tuple(

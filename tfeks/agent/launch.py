@@ -36,6 +36,8 @@ class Launch:
     id: str
     settings: dict[str, Any]
     trial: dict[str, Any]
+    sweep: dict[str, Any] | None  # a `record.Sweep`
+    most_nodes: int | None  # that its trials can hold together
     workers: int
     servers: int
     gpus: int
@@ -162,6 +164,10 @@ class Launch:
         result = {**self.run_variables, "TFEKS_ROLE": role(task), "TFEKS_INDEX": str(index(task))}
         if role(task) != "worker" or not self.gpus:
             result["CUDA_VISIBLE_DEVICES"] = ""
+        if self.sweep:
+            result["TFEKS_SWEEP_ID"] = self.sweep["id"]
+            if self.workers * self.processes == 1 and not (self.servers or self.strategy.distributes_script):
+                result["TFEKS_SEEDS_TRIAL"] = "1"
         addresses = {peer: self.address(peer) for peer in self.group}
         switches = ("workerIsChief" in self.settings, "inexact" in self.settings, self.keys["nccl"])
         context = TaskContext(task, addresses, self.gpus, self.settings["env"], *switches)

@@ -20,6 +20,7 @@ STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submis
 SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
 MPI_JOINED_FILE = "mpi.joined"  # there too: a rank has called MPI_Init under the run's mpirun
 SPEED_FILE = ".keras/speed.json"  # in a run's directory: where the time of its latest epoch has gone
+EPOCHS_FILE = ".keras/epochs.json"  # there too: the epochs that its present fit has done, and is to do
 CHECKED_FILE = ".keras/checked"  # in a run's directory: its divided steps have equalled the whole ones
 FACTS_VARIABLE = "TFEKS_FACTS_FILE"  # where a task's processes note whether they connect
 

@@ -41,6 +41,7 @@ def ending(job: Object, pods: Sequence[Object]) -> Object:
     reason, output = (note.get("failure") or f"{note['by']} ran `tfeks stop`", "") if note else _failure(job, pods)
     created = metadata["creationTimestamp"].replace("Z", "+00:00")
     watch = job["spec"].get("template", {}).get("metadata", {}).get("annotations", {}).get(layout.WATCH_ANNOTATION)
+    told = json.loads(watch or "{}")
     return {
         "id": metadata.get("name", ""),
         "status": "failed",
@@ -51,7 +52,8 @@ def ending(job: Object, pods: Sequence[Object]) -> Object:
         "submitted": created,
         "created": created,
         "owner": metadata.get("annotations", {}).get(layout.OWNER_ANNOTATION),
-        "trial": json.loads(watch or "{}").get("trial", {}),
+        "trial": told.get("trial", {}),
+        "sweeps": [told["sweep"]] if "sweep" in told else [],
     }
 
 

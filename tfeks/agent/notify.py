@@ -13,7 +13,7 @@ _SECONDS = 8  # within the grace period of a pod that is being stopped
 
 def post(name: str, url: str, state: dict[str, Any]) -> None:
     """`name` is that of the secret with the URL."""
-    verb = "was stopped" if state.get("interrupted") else state["status"]
+    verb = "was stopped" if state.get("interrupted") else state["status"].replace("pruned", "was pruned")
     owner = f" ({state['owner']})" if state.get("owner") else ""
     lines = [
         f"tfeks: {state['id']}{owner} {verb}: {state['reason']}",

@@ -17,7 +17,7 @@ class Fatal(Exception):
 
 
 class Result(NamedTuple):
-    succeeded: bool
+    status: str  # succeeded, pruned or failed
     reason: str
     output: str
     warnings: tuple[str, ...] = ()

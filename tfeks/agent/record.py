@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .storage import replace_file, retried
 
 FORMAT = 1
 FILE, LOCK, SOURCE = "run.json", "record.lock", "source.tar.gz"
+_SWEEPS = 20
 _MAX_BYTES = 4 * 2**20  # a script can put anything in its place
 
 
@@ -21,12 +22,35 @@ class Unreadable(Exception):
     """The message begins with `run.json`, and has no full stop."""
 
 
+class Sweep(NamedTuple):
+    """What a trial knows of its sweep."""
+
+    id: str
+    keys: list[str]  # that are swept
+    metric: str | None = None
+    mode: str | None = None
+    early_stop: bool = False
+    budget_usd: float | None = None
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Sweep:
+        """As `RunRecord.of`."""
+        types = {"metric": (str,), "mode": (str,), "early_stop": (bool,), "budget_usd": (int, float)}
+        keys = [each for each in data["keys"] if isinstance(each, str)] if isinstance(data.get("keys"), list) else []
+        return cls(data["id"], keys, **{name: data[name] for name in types if type(data.get(name)) in types[name]})
+
+    @property
+    def rule(self) -> str:
+        """A pruned trial stays so for as long as this is the same."""
+        return json.dumps([self.id, self.metric, self.mode]) if self.early_stop else ""
+
+
 @dataclass
 class RunRecord:
     """docs/reference/recovery.md explains the fields for users."""
 
     id: str = ""
-    status: str = ""  # running, succeeded or failed
+    status: str = ""  # running, succeeded, pruned or failed
     reason: str = ""
     interrupted: bool = False  # failed only because it was stopped from outside
     last_output: str = ""
@@ -46,6 +70,9 @@ class RunRecord:
     git: dict[str, Any] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     trial: dict[str, Any] = field(default_factory=dict)
+    sweeps: list[dict[str, Any]] = field(default_factory=list)  # that have included it, the latest last
+    pruned_by: str = ""  # the `rule` of its sweep then
+    to_the_end: bool = False  # it was retried once it had been pruned
     keys: dict[str, Any] = field(default_factory=dict)
     lead_decides: bool = False  # the user wrote `successPolicy: Lead`; older `keys` have that as a default
     workers: int = 0
@@ -78,16 +105,27 @@ class RunRecord:
         known = {name: value for name, value in data.items() if name in _TYPES and _is(value, _TYPES[name])}
         for name in known.keys() & {"warnings", "finished"}:
             known[name] = [each for each in known[name] if isinstance(each, str)]
+        known["sweeps"] = [each for each in known.get("sweeps", ()) if _is_sweep(each)]
         return cls(**known, unknown={name: data[name] for name in data.keys() - _TYPES.keys() - {"format"}})
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **self.unknown, **{name: getattr(self, name) for name in _TYPES}}
 
     def is_final_for(self, submission: str) -> bool:
-        """A success is for ever. A failure holds until the Job is made again."""
+        """A success is for ever. Any other end holds until a launcher of a new Job has opened the record."""
         if self.status == "failed":
             return self.submission == submission and not self.interrupted
-        return self.status == "succeeded"
+        return self.status == "succeeded" or (self.status == "pruned" and self.submission == submission)
+
+    def is_done_in(self, sweep: Sweep | None) -> bool:
+        """Whether a new Job, as a trial of that sweep or by itself, would have nothing to do."""
+        is_pruned = self.status == "pruned" and sweep is not None and sweep.early_stop and sweep.rule == self.pruned_by
+        return self.status == "succeeded" or is_pruned
+
+    def join(self, sweep: Sweep | None) -> None:
+        """A run that has ended by itself, or in another sweep, is ranked in this one too."""
+        if sweep:
+            self.sweeps = [*(each for each in self.sweeps if each["id"] != sweep.id), sweep._asdict()][-_SWEEPS:]
 
 
 _BY_NAME = {"str": (str,), "bool": (bool,), "int": (int,), "float": (int, float), "list": (list,), "dict": (dict,)}
@@ -102,6 +140,10 @@ def _is(value: Any, types: tuple[type, ...]) -> bool:
     return type(value) in types and (int not in types or 0 <= value < 1e12)
 
 
+def _is_sweep(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("id"), str)
+
+
 def ended(run: RunRecord | None, ending: dict[str, Any]) -> RunRecord:
     """The record once a Job has ended. `ending` has the fields that Kubernetes and the submitter know.
 
@@ -111,13 +153,17 @@ def ended(run: RunRecord | None, ending: dict[str, Any]) -> RunRecord:
     if run is None:
         return replace(end, end_noted=end.submission)
     is_later = run.submission != end.submission and max(run.submitted or "", run.started or "") > (end.submitted or "")
-    if is_later or run.is_final_for(end.submission) or run.end_noted == end.submission:
+    # A Job that ends before its launcher has looked at a pruned trial has changed nothing.
+    if is_later or run.is_final_for(end.submission) or run.status == "pruned" or run.end_noted == end.submission:
         return run
     output = run.last_output if run.submission == end.submission else ""
     verdict = {name: getattr(end, name) for name in ("status", "reason", "interrupted", "submission", "submitted")}
     described = {name: getattr(run, name) or getattr(end, name) for name in ("settings", "trial", "owner", "created")}
     described |= {"keys": end.keys, "lead_decides": end.lead_decides} if end.keys else {}
-    return replace(run, **verdict, **described, last_output=output or end.last_output, end_noted=end.submission)
+    run = replace(run, **verdict, **described, last_output=output or end.last_output, end_noted=end.submission)
+    for sweep in end.sweeps:
+        run.join(Sweep.of(sweep))
+    return run
 
 
 def now() -> str:

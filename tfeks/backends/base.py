@@ -48,7 +48,10 @@ class Volume(Protocol):
     def kind(self, path: str) -> str | None: ...  # "file" or "folder"
     def entries(self, path: str) -> Iterable[Message]: ...  # each has `name`, `kind`, `size`, `modified`
     def content(self, path: str) -> bytes | None: ...  # a whole file of up to 16 MiB; None if it is absent
-    def note_end(self, run: str, ending: Message) -> None: ...  # as `record.ended`
+    def curves(self, ids: Sequence[str]) -> Iterable[Message]: ...  # by metric: `axis` and `points`
+    def note_ends(self, endings: Mapping[str, Message]) -> Iterable[None]: ...  # as `record.ended`, once iterated
+    def join(self, ids: Sequence[str], sweep: Message) -> None: ...  # as `RunRecord.join`
+    def reprieve(self, run: str) -> None: ...  # a pruned trial can then start, and is not pruned again
     def start_over(self, run: str) -> None: ...  # moves its files to earlier/
     def remove(self, run: str) -> None: ...  # at once, but `sweep_up` frees the space
     def sweep_up(self) -> Iterable[None]: ...  # done once the result has been iterated
@@ -56,8 +59,11 @@ class Volume(Protocol):
     def read(self, parts: Mapping[str, Sequence[str]]) -> Generator[Item, None, None]: ...  # of each run's folder
     def write(self, items: Iterator[Item]) -> None: ...
 
+    def share_source(self, ids: Sequence[str]) -> Iterable[str]:
+        """Of runs with the same code: gives each a copy, if one of them has it. Otherwise yields them all."""
+
     def runs(self, ids: Sequence[str]) -> Iterable[Message]:
-        """Each has `metrics`, `problem` and `record`: run.json without `history`, or a success's `last_output`."""
+        """Each has `metrics`, `progress`, `problem` and `record`: run.json, less what is large and not shown."""
 
 
 class Backend(Protocol):
@@ -67,13 +73,18 @@ class Backend(Protocol):
 
     def active_runs(self) -> Mapping[str, ActiveRun]: ...
     def submit(self, overrides: Overrides) -> Submission: ...
-    def stop(self, run: str) -> None: ...  # asks a live run to end
+    def stop(self, ids: Sequence[str]) -> None: ...  # asks live runs to end
+    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None: ...  # of runs that have ended
+    def user(self) -> str | None: ...  # the caller, as an owner of runs
+
+    def tensorboard(self, folders: str, port: int | None, *, everything: bool) -> AbstractContextManager[str]:
+        """Yields its address. `folders` is from `manifests.tensorboard.folders`."""
 
     def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
         """Those that a command means when it names none. If empty, the volume has to tell."""
 
-    def holding(self, run: str) -> AbstractContextManager[None]:
-        """Keeps a run that has ended from starting. Fails if it is live."""
+    def holding(self, ids: Sequence[str], outcome: str) -> AbstractContextManager[None]:
+        """Keeps runs that have ended from starting. If one is live it fails, and says that `outcome`."""
 
     def remove(self, run: str) -> None:
         """Deletes the folders of a run that is being held, and whatever else is known of it."""

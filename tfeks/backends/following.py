@@ -1,11 +1,9 @@
-"""Finds runs by the beginning of their ids, and follows them until they end."""
+"""Follows runs until they end."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ..config.problems import nearest
-from ..errors import Unreachable, UsageError
-from ..text import line
+from ..errors import Unreachable
 from .base import Backend, OnProgress, Progress
 from .status import ActiveRun, status_of
 
@@ -24,6 +22,8 @@ def watch(
     while unfinished(ids, active) and (left := deadline - time.monotonic()) > 0:
         for status in (status_of(run, None, active[run]) for run in unfinished(ids, active)):
             news = " ".join([status.state + ":" * bool(status.waiting), *(w["message"] for w in status.waiting)])
+            if status.queue_position and len(ids) > 1:  # each trial that starts would move all the others up
+                news = "waiting: in the queue."
             if status.state in ("waiting", "running") and reported.get(status.id) != news:
                 reported[status.id] = news
                 progress(Progress(f"{status.id} is {news}"))
@@ -42,15 +42,3 @@ def watch(
 
 def unfinished(ids: Iterable[str], active: Active) -> list[str]:
     return [run for run in ids if run in active and not active[run].ended]
-
-
-def resolve(given: str, known: Iterable[str]) -> str:
-    ids = sorted(known)
-    matches = [given] if given in ids else [run for run in ids if given and run.startswith(given)]
-    if len(matches) > 1:
-        shown = ", ".join(matches[:5]) + (", ..." if len(matches) > 5 else "")
-        raise UsageError(line(f"{len(matches)} runs begin with {given}: {shown}. Give more of the id."))
-    if not matches:
-        advice = f"Did you mean {match}?" if (match := nearest(given, ids)) else "`tfeks status` lists the runs."
-        raise UsageError(line(f"there is no run {given}. {advice}"))
-    return matches[0]

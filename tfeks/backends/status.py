@@ -1,24 +1,21 @@
-"""A run's status, from its files and from whatever executes it, and the ranking of runs."""
+"""A run's status, from its files and from whatever executes it."""
 
-import json
-import re
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from ..agent import record
 from ..agent.record import RunRecord
-from ..agent.volume.metrics import diverged
+from ..agent.volume.metrics import is_finite
 from ..agent.volume.wire import Message
-from ..errors import UsageError
 from ..text import count, line, sentence
 from . import speed
 
 T = TypeVar("T")
+DONE = ("succeeded", "pruned")
 CUT_SHORT = ("failed", "stopped", "unknown")
 _GPU_FIELDS = ("percent", "mean_percent", "used_mib", "peak_mib", "total_mib")
-_DEFAULT_METRICS = ("val_accuracy", "accuracy", "val_loss", "loss")
-_LOWER_IS_BETTER = re.compile(r"loss|error|perplexity|(?<![a-z])(r?mse|mae|mape|wer|err)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass
@@ -26,7 +23,7 @@ class RunStatus:
     """The fields are those of `tfeks status --json`."""
 
     id: str
-    state: str = "unknown"  # or waiting, running, succeeded, failed, stopped
+    state: str = "unknown"  # or waiting, running, succeeded, pruned, failed, stopped
     deployed: bool = False
     reason: str | None = None
     waiting: list[Message] = field(default_factory=list)
@@ -34,6 +31,9 @@ class RunStatus:
     created: str | None = None
     updated: str | None = None
     trial: Message = field(default_factory=dict)
+    sweeps: list[Message] = field(default_factory=list)  # those that it is a trial of, the latest last
+    progress: Message | None = None  # done, total, unit, and while it runs seconds_left
+    seconds: float | None = None  # that it has run, over all its submissions
     metrics: Message = field(default_factory=dict)
     settings: Message = field(default_factory=dict)
     last_output: str | None = None
@@ -49,13 +49,22 @@ class RunStatus:
     speed: Message | None = None  # under `strategy: keras`: examples_per_second, input, communication, undivided
     receipt: Message | None = None  # once it has ended: seconds, node_hours, usd, startup_seconds, restart_seconds
 
+    def join(self, trial: Message, sweep: Message | None) -> None:
+        """What its Job is a trial of, whatever it has been before."""
+        self.trial = trial or self.trial
+        self.sweeps = [
+            *(each for each in self.sweeps if not sweep or each["id"] != sweep["id"]),
+            *filter(None, [sweep]),
+        ]
+
     def explanation(self) -> list[str]:
         """Why it is in this state, in sentences."""
         waits = [f"{count(each['pods'], 'pod')} waiting: {each['message']}" for each in self.waiting]
         return [sentence(text) for text in (self.reason, *waits, self.problem) if text]
 
     def outcome(self) -> str:
-        verb = {"stopped": "was stopped", "unknown": "is in an unknown state"}.get(self.state, self.state)
+        verbs = {"stopped": "was stopped", "pruned": "was pruned", "unknown": "is in an unknown state"}
+        verb = verbs.get(self.state, self.state)
         why = " ".join(self.explanation())
         return f"{line(self.id)} {verb}" + (f": {why}" if why else ".")
 
@@ -99,12 +108,22 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
         status.problem = "its run.json has no status that tfeks knows." if found else "it has no run.json."
     if found and found.seconds and status.state not in ("waiting", "running"):
         status.receipt = _receipt(found)
+    status.progress = _progress((stored or {}).get("progress") or {}, status.state)
     return status
+
+
+def _progress(noted: Message, state: str) -> Message | None:
+    done, total, ends = (noted.get(name) for name in ("done", "total", "ends"))
+    if not (is_finite(done) and is_finite(total) and noted.get("unit") in ("epoch", "step")):
+        return None
+    left = max(round(noted["ends"] - time.time()), 0) if state == "running" and is_finite(ends) else None
+    return {"done": done, "total": total, "unit": noted["unit"], "seconds_left": left}
 
 
 def _describe(status: RunStatus, run: RunRecord) -> None:
     status.attempts, status.created, status.updated = run.attempts, run.created, run.updated
     status.trial, status.settings, status.warnings = run.trial, run.settings, run.warnings
+    status.sweeps, status.seconds = run.sweeps, run.seconds
     status.checked, status.speed = run.checked, speed.checked(run.speed or {})
     status.git, status.owner, status.cost_usd = run.git, run.owner, _hourly(run, run.usd_per_hour)
     gpu = {name: (run.gpu or {}).get(name) for name in _GPU_FIELDS}
@@ -113,47 +132,8 @@ def _describe(status: RunStatus, run: RunRecord) -> None:
         status.state, status.reason = "stopped", "nothing runs it any more, and it did not record how it ended."
     elif run.status == "succeeded":
         status.state = "succeeded"
+    elif run.status == "pruned":
+        status.state, status.reason = "pruned", run.reason or None
     elif run.status == "failed":
         status.state = "stopped" if run.interrupted else "failed"
         status.reason, status.last_output = run.reason or None, run.last_output or None
-
-
-def same_sweep(runs: Sequence[RunStatus], trial: RunStatus) -> list[RunStatus]:
-    """The trials that differ from this one only in the swept values."""
-
-    def shared(run: RunStatus) -> str:  # as JSON, because 1 and 1.0 are equal in Python
-        fixed = typed(run.settings, "hyperparameters", dict) or {}
-        settings = run.settings | {"commands": None, "hyperparameters": fixed | dict.fromkeys(run.trial)}
-        return json.dumps(settings, sort_keys=True)
-
-    def kind(run: RunStatus) -> object:
-        return run.id.rpartition("-")[0], run.trial.keys()
-
-    own, settings = kind(trial), shared(trial)
-    return [run for run in runs if kind(run) == own and shared(run) == settings] if trial.trial else [trial]
-
-
-class Ranking(NamedTuple):
-    metric: str
-    ascending: bool
-
-
-def rank(runs: Sequence[RunStatus], own: Collection[str], metric: str | None, ascending: bool | None) -> Ranking | None:
-    """Sets `rank`: on all runs if a metric is named, else on the latest sweep's trials, by preference of `own` runs."""
-    if metric is None:
-        trials = [run for run in runs if run.trial and (run.settings or run.metrics)]
-        chosen = [run for run in trials if run.id in own] or trials
-        runs = same_sweep(trials, max(chosen, key=lambda run: run.created or "")) if chosen else []
-        metric = next((name for name in _DEFAULT_METRICS if any(name in run.metrics for run in runs)), None)
-    names = sorted({name for run in runs for name in run.metrics})
-    if metric is None or not names:
-        return None
-    if metric not in names:
-        raise UsageError(line(f"--metric: no run has the metric {metric}. Use one of: {', '.join(names)}."))
-    ascending = bool(_LOWER_IS_BETTER.search(metric)) if ascending is None else ascending
-    scored = [run for run in runs if type(run.metrics.get(metric)) in (int, float) and not diverged(run.metrics)]
-    scored.sort(key=lambda run: run.metrics[metric], reverse=not ascending)
-    scored.sort(key=lambda run: (run.state in CUT_SHORT, run.state != "succeeded"))  # only a success has its model
-    for place, run in enumerate(scored, 1):
-        run.rank = place
-    return Ranking(metric, ascending)

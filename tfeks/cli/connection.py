@@ -21,6 +21,9 @@ RunArgument = Annotated[
     str | None, typer.Argument(help="A run's id, or its beginning. Default: your latest run or sweep.")
 ]
 NamedRun = Annotated[str, typer.Argument(help="A run's id, or its beginning.")]
+AllOption = Annotated[
+    bool, typer.Option("--all", help="Every run that begins so, or the trials of the sweep with that id.")
+]
 LocalOption = Annotated[bool, typer.Option("--local", help="The runs of `tfeks run`.")]
 DataOption = Annotated[Path | None, typer.Option(help=f"With --local: their folder. Default: {LOCAL_DATA}.")]
 _LINE_SECONDS = 5

@@ -2,21 +2,26 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from functools import cache
 
 import typer
 from rich.cells import cell_len
 
+from ..agent.volume import metrics
 from ..agent.volume.wire import Message
 from ..backends import speed
 from ..backends.base import Serving
-from ..backends.status import Ranking, RunStatus
+from ..backends.overview import Status
+from ..backends.status import RunStatus
+from ..backends.sweeps import Ranking, SweepStatus
 from ..config.values import format_duration
-from ..text import line, plain, sentence
+from ..text import count, line, plain, sentence
 
-_COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}
+COLORS = {"succeeded": "green", "failed": "red", "running": "cyan", "waiting": "yellow", "stopped": "yellow"}
+COLORS["pruned"] = "magenta"
 _METRICS_IN_A_ROW = 3
 _OUTPUT_LINES = 20
 
@@ -36,7 +41,7 @@ def age(created: str | None) -> str:
 
 
 def _state(run: RunStatus) -> str:
-    return typer.style(run.state, fg=_COLORS.get(run.state))
+    return typer.style(run.state, fg=COLORS.get(run.state))
 
 
 def _cost(run: RunStatus) -> str:
@@ -59,14 +64,28 @@ def _name(name: str) -> str:
     return line(name, 40)
 
 
-def warnings(run: RunStatus) -> list[str]:
-    return [f"{line(run.id)}: warning: {sentence(text)}" for text in run.warnings]
+def ends(runs: Iterable[RunStatus]) -> None:
+    for run in runs:
+        show(
+            [run.outcome(), *(f"{line(run.id)}: warning: {sentence(text)}" for text in run.warnings), *last_output(run)]
+        )
 
 
 def _headline(run: RunStatus, ranking: Ranking | None) -> Message:
-    first = (*([ranking.metric] if ranking else []), "step", "epoch", "accuracy", "loss")
-    names = dict.fromkeys(name for name in (*first, *run.metrics) if name in run.metrics)
+    first = (*([ranking.metric] if ranking else []), *(() if run.progress else ("step", "epoch")))
+    names = dict.fromkeys(name for name in (*first, *metrics.by_interest(run.metrics)) if name in run.metrics)
     return {name: run.metrics[name] for name in list(names)[:_METRICS_IN_A_ROW]}
+
+
+def progress(run: RunStatus, *, time_left: bool = True) -> str:
+    if not (at := run.progress):
+        return ""
+    left = f", {_roughly(at['seconds_left'])} left" if time_left and at["seconds_left"] is not None else ""
+    return f"{at['unit']} {round(at['done'], 1):.10g}/{at['total']:.10g}{left}"
+
+
+def _roughly(seconds: float) -> str:
+    return format_duration(round(seconds) if seconds < 90 else round(seconds / 60) * 60)
 
 
 def _gpu(run: RunStatus) -> str:
@@ -92,13 +111,61 @@ def _receipt(receipt: Message) -> str:
     return f"{total}{nodes}{usd}; {start} went on start-up and {restarts} on restarts"
 
 
-def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
+def overview(status: Status, *, together: bool, most: int | None = None) -> Iterator[str]:
+    """A table for each sweep, and one for the other runs; or `together` just one. `most` limits the rows of each."""
+    by_id, parts = {run.id: run for run in status.runs}, []
+    for sweep in () if together else status.sweeps:
+        ranks = {run: place for place, run in enumerate(sweep.trials[: sweep.ranked], 1)}
+        trials = [by_id[run] for run in sweep.trials]
+        parts.append(table(trials, sweep.ranking, ranks, summary(sweep, trials), most))
+    in_sweeps = {run for sweep in status.sweeps for run in sweep.trials if not together}
+    if others := [run for run in status.runs if run.id not in in_sweeps]:
+        ranks = {run.id: run.rank for run in others if run.rank}
+        parts.append(table(others, status.ranking if together else None, ranks, (), most))
+    for number, part in enumerate(parts):
+        yield from [""] * bool(number)
+        yield from part
+
+
+def summary(sweep: SweepStatus, among: Sequence[RunStatus]) -> list[str]:
+    runs = {run.id: run for run in among}
+    states = ", ".join(f"{number} {state}" for state, number in sweep.states.items())
+    budget = f" of ${sweep.budget_usd:,.2f}" if sweep.budget_usd else ""
+    cost = f"; ${sweep.cost_usd or 0:,.2f}{budget}" if budget or round(sweep.cost_usd or 0, 2) else ""
+    lines = [f"Sweep {line(sweep.id)}: {count(len(sweep.trials), 'trial')} ({states}){cost}."]
+    if sweep.best and sweep.ranking:
+        best, so_far = runs[sweep.best], " so far" * bool(sweep.states.keys() & {"waiting", "running"})
+        score = _pairs({sweep.ranking.metric: best.metrics[sweep.ranking.metric]}, digits=4)
+        lines.append(f"Best{so_far}: {line(best.id)}, with {score} at {_pairs(best.trial)}.")
+    elif not sweep.ranked and (
+        names := metrics.by_interest(name for run in sweep.trials for name in runs[run].metrics)
+    ):
+        lacking = f"reports {line(sweep.ranking.metric)}" if sweep.ranking else "reports an accuracy or a loss"
+        lines.append(line(f"No trial {lacking}. Rank them with --metric and one of: {', '.join(names)}."))
+    if sweep.saved_seconds:
+        share = sweep.saved_seconds / (sweep.saved_seconds + sweep.seconds)
+        usd = f", ${sweep.saved_usd:,.2f}" if round(sweep.saved_usd or 0, 2) else ""
+        lines.append(f"Pruning has saved about {share:.0%} of the trials' time: {_roughly(sweep.saved_seconds)}{usd}.")
+    return lines
+
+
+def table(
+    runs: Sequence[RunStatus],
+    ranking: Ranking | None,
+    ranks: Mapping[str, int] | None = None,
+    of_sweep: Sequence[str] = (),
+    most: int | None = None,
+) -> Iterator[str]:
     """Never cut to the terminal's width: an id has to be whole to be copied."""
+    ranks, everyone = ranks or {}, runs
+    chosen = {run.id for run in sorted(runs, key=lambda run: run.state != "running")[:most]}
+    runs = [run for run in runs if run.id in chosen]
     columns = {
-        "RANK": [str(run.rank or "") for run in runs],
+        "RANK": [str(ranks.get(run.id, "")) for run in runs],
         "RUN": [line(run.id) for run in runs],
         "STATE": [_state(run) for run in runs],
         "QUEUE": [str(run.queue_position or "") for run in runs],
+        "PROGRESS": [progress(run) for run in runs],
         "OWNER": [line(run.owner or "", 60) for run in runs],
         "ATTEMPTS": [str(run.attempts or "-") for run in runs],
         "AGE": [age(run.created) for run in runs],
@@ -108,14 +175,26 @@ def table(runs: Sequence[RunStatus], ranking: Ranking | None) -> Iterator[str]:
         "METRICS": [_pairs(_headline(run, ranking), digits=4) for run in runs],
     }
     yield from aligned([[title, *cells] for title, cells in columns.items() if any(cells)])
-    remarks = [f"{line(run.id)}: {note}" for run in runs for note in run.explanation()]
-    remarks += [text for run in runs for text in warnings(run)]
-    if ranking:
+    if hidden := len(everyone) - len(runs):
+        yield f"... and {hidden} more"
+    remarks = list(of_sweep)
+    if ranking and ranks:
         order = "lowest" if ranking.ascending else "highest"
-        last = " Runs that have succeeded come first." * any(run.rank and run.state != "succeeded" for run in runs)
-        remarks.insert(0, f"Ranked by {line(ranking.metric)}, {order} first.{last}")
+        last = " Runs that have succeeded come first." * any(r.id in ranks and r.state != "succeeded" for r in runs)
+        remarks.append(f"Ranked by {line(ranking.metric)}, {order} first.{last}")
+    remarks += notes([run for run in runs if run.state != "pruned" and not (of_sweep and run.queue_position)])
     if remarks:
         yield from ("", *remarks)
+
+
+def notes(runs: Sequence[RunStatus]) -> Iterator[str]:
+    """Why they are as they are, and their warnings. What many have in common is said once."""
+    concerned = defaultdict(list)
+    for run in runs:
+        for note in (*run.explanation(), *(f"warning: {sentence(text)}" for text in run.warnings)):
+            concerned[note].append(line(run.id))
+    for note, ids in concerned.items():
+        yield from (f"{each}: {note}" for each in ([f"{ids[0]} and {len(ids) - 1} more"] if ids[3:] else ids))
 
 
 def aligned(columns: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -135,6 +214,7 @@ def details(run: RunStatus) -> Iterator[str]:
         ("Run", line(run.id) + (" (deployed)" if run.deployed else "")),
         ("State", _state(run)),
         ("Place in queue", str(run.queue_position or "")),
+        ("Progress", progress(run)),
         *(("Why", note) for note in run.explanation()),
         *(("Warning", sentence(text)) for text in run.warnings),
         ("Exact", _exactness(run)),
@@ -146,6 +226,7 @@ def details(run: RunStatus) -> Iterator[str]:
         ("To go faster", line(speed.advice(run.speed)) if run.speed else ""),
         ("Receipt", _receipt(run.receipt)) if run.receipt else ("Cost so far", _cost(run)),
         ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
+        ("Sweep", line(run.sweeps[-1]["id"]) if run.sweeps else ""),
         ("Trial", _pairs(run.trial)),
         ("Hyperparameters", _pairs(hyperparameters) if isinstance(hyperparameters, dict) else ""),
         ("Metrics", _pairs(run.metrics, digits=6)),

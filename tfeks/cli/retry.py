@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from ..backends.status import DONE
+from . import report
 from .common import HERE, CwdOption, StackOption
-from .connection import NamedRun, open_client
+from .connection import AllOption, DataOption, LocalOption, NamedRun, open_client
 
 ScratchOption = Annotated[
     bool, typer.Option("--from-scratch", help="Move the run's files to earlier/, and begin anew.")
@@ -13,8 +15,20 @@ ScratchOption = Annotated[
 
 
 def command(
-    run: NamedRun, from_scratch: ScratchOption = False, stack: StackOption = None, cwd: CwdOption = HERE
+    run: NamedRun,
+    every: AllOption = False,
+    from_scratch: ScratchOption = False,
+    local: LocalOption = False,
+    data: DataOption = None,
+    stack: StackOption = None,
+    cwd: CwdOption = HERE,
 ) -> None:
-    """Start a failed or stopped run again, with the code and the settings that it had."""
-    with open_client(cwd, stack) as client:
-        print(client.retry(run, from_scratch=from_scratch))
+    """Start a failed, stopped or pruned run again, with the code and the settings that it had."""
+    with open_client(cwd, stack, local, data) as client:
+        retried = client.retry(run, from_scratch=from_scratch, all=every)
+        ids = retried if every else [retried]
+        if not local:
+            return print(*ids, sep="\n")
+        ended = [client.wait(each)[0] for each in ids]  # they have trained by now
+    report.ends(ended)
+    raise typer.Exit(int(any(each.state not in DONE for each in ended)))

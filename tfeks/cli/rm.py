@@ -1,6 +1,7 @@
 """`tfeks rm`."""
 
 import sys
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -9,11 +10,12 @@ from ..backends.status import RunStatus
 from ..errors import Failure, UsageError
 from ..text import line
 from .common import HERE, CwdOption, StackOption
-from .connection import DataOption, LocalOption, NamedRun, open_client
+from .connection import AllOption, DataOption, LocalOption, NamedRun, open_client
 
 
 def command(
     run: NamedRun,
+    every: AllOption = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     local: LocalOption = False,
     data: DataOption = None,
@@ -22,17 +24,24 @@ def command(
 ) -> None:
     """Delete a run that has ended, with its model, checkpoints, metrics and logs."""
     with open_client(cwd, stack, local, data) as client:
-        removed = client.rm(run, confirm=lambda status: yes or _ask(status))
+        removed = client.rm(run, confirm=lambda shown: yes or _ask(shown if every else [shown]), all=every)
     if removed is None:
         raise Failure("nothing was deleted.")
-    print(f"Deleted {line(removed)}.")
+    for each in removed if every else [removed]:
+        print(f"Deleted {line(each)}.")
 
 
-def _ask(run: RunStatus) -> bool:
-    what = line(f"{run.id} ({run.state}{f', owned by {run.owner}' if run.owner else ''})")
+def _ask(runs: list[RunStatus]) -> bool:
+    """A prefix may take in more than was meant, so the question tells the names, the states and the owners apart."""
+    kinds = Counter((run.id.rpartition("-")[0] if runs[1:] else run.id, run.state, run.owner) for run in runs)
+    what = ", ".join(
+        line(f"{f'{number} of ' * (len(runs) > 1)}{name} ({state}{f', owned by {owner}' if owner else ''})")
+        for (name, state, owner), number in kinds.items()
+    )
     if not _can_ask():
         raise UsageError(f"there is no terminal to ask on. Add --yes to delete {what}.")
-    return typer.confirm(f"Delete {what}, with its model, checkpoints and logs? This cannot be undone.", err=True)
+    whose = "their models" if runs[1:] else "its model"
+    return typer.confirm(f"Delete {what}, with {whose}, checkpoints and logs? This cannot be undone.", err=True)
 
 
 def _can_ask() -> bool:

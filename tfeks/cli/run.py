@@ -14,7 +14,9 @@ from ..client import Client
 from ..config import overrides
 from ..config.inference import Machine
 from ..errors import UsageError
+from ..manifests import runs
 from ..text import line
+from . import report
 from .common import (
     HERE,
     LOCAL_DATA,
@@ -58,6 +60,9 @@ def command(
         for run, failure in training.train(config, host, _progress, _output):
             _report(run, data, failure)
             failed |= failure is not None
+        if sweep := runs(config.run)[0].sweep:
+            status = Client(local=True, data=data).status(sweep.id)
+            report.show(["", *report.summary(status.sweeps[0], status.runs)])
     except KeyboardInterrupt:
         say("Stopped. The same command resumes from the last checkpoint.")
         raise typer.Exit(130) from None
@@ -84,10 +89,12 @@ def _report(run: str, data: Path, failure: str | None) -> None:
     reason, _, output = (failure or "").partition("\n")
     if output:
         say(f"The last output:\n{output}")
-    print(f"{run} succeeded." if failure is None else f"{run} failed: {reason}", flush=True)
-    if not (folder := data / "runs" / run).exists():
+    folder = data / "runs" / run
+    status = Client(local=True, data=data).status(run).runs[0] if folder.exists() else None
+    outcome = status.outcome() if status and status.state == "pruned" else f"{run} succeeded."
+    print(outcome if failure is None else f"{run} failed: {reason}", flush=True)
+    if status is None:
         return
-    (status,) = Client(local=True, data=data).status(run).runs
     rows = {"metrics": line(json.dumps(status.metrics))} if status.metrics else {}
     rows |= {name: str(folder / name) for name in ("model", "outputs", "logs") if (folder / name).exists()}
     for name, value in rows.items():

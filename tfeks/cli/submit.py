@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..backends.status import DONE
 from ..cost import dollars
 from . import logs
 from .common import HERE, CwdOption, SetOption, StackOption, WordsArgument, say, split_command
@@ -11,6 +12,7 @@ from .connection import open_client
 
 _ADVICE = {"succeeded": "has succeeded", "failed": "has failed; `tfeks retry` starts it again"}
 _ADVICE["stopped"] = "was stopped; `tfeks retry` starts it again"
+_ADVICE["pruned"] = "was pruned; `tfeks retry` trains it to its end"
 
 
 def command(
@@ -31,5 +33,5 @@ def command(
             say(f"Submitted. Worst-case cost: {dollars(submission.worst_case_usd)}.")
         for run in submission.ids if follow else ():
             logs.show(client.logs(run, follow=True))
-        if follow and any(each.state != "succeeded" for run in submission.ids for each in client.wait(run)):
+        if follow and any(each.state not in DONE for run in submission.ids for each in client.wait(run)):
             raise typer.Exit(1)

@@ -6,17 +6,19 @@ from typing import Annotated
 
 import typer
 
+from ..backends.status import DONE
 from ..client import WaitTimeout
 from ..config import values
 from ..errors import UsageError
 from ..text import line
 from . import report
 from .common import HERE, CwdOption, JsonOption, StackOption, print_json
-from .connection import DataOption, LocalOption, RunArgument, open_client
+from .connection import AllOption, DataOption, LocalOption, RunArgument, open_client
 
 
 def command(
     run: RunArgument = None,
+    every: AllOption = False,
     timeout: Annotated[str | None, typer.Option(help="Give up after this long, such as 90s or 2h.")] = None,
     local: LocalOption = False,
     data: DataOption = None,
@@ -24,21 +26,19 @@ def command(
     cwd: CwdOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Wait until the runs end. The exit status is 0 if all succeeded, else 1."""
+    """Wait until the runs end. The exit status is 0 if all succeeded or were pruned, else 1."""
     with open_client(cwd, stack, local, data) as client:
         try:
-            found, late = client.wait(run, timeout=_seconds(timeout), metrics=as_json), None
+            found, late = client.wait(run, timeout=_seconds(timeout), metrics=as_json, all=every), None
         except WaitTimeout as error:
             found, late = error.runs, error
     if as_json:
         print_json({"runs": [asdict(each) for each in found]})
     else:
-        for each in found:
-            if not (late and each.id in late.unfinished):
-                report.show([each.outcome(), *report.warnings(each), *report.last_output(each)])
+        report.ends(each for each in found if not (late and each.id in late.unfinished))
     if late:
         raise late
-    if any(each.state != "succeeded" for each in found):
+    if any(each.state not in DONE for each in found):
         raise typer.Exit(1)
 
 

@@ -91,6 +91,15 @@ def load_settings(directory: Path, stack: str | None = None) -> Config:
     )
 
 
+def load_platform(directory: Path, stack: str | None) -> Config:
+    """As `load_settings`, but a folder with no stack stands for this machine."""
+    if _has_stack(directory, stack):
+        return load_settings(directory, stack)
+    settings, _ = validation.settings(dict(_NO_PLATFORM))
+    run = RunSpec(settings.training, settings.platform_info("tfeks/local"))
+    return Config(_folder(directory), settings.platform(None), run)
+
+
 def load_run(
     directory: Path, stack: str | None, overrides: Overrides, platform: PlatformInfo
 ) -> tuple[RunSpec, list[Problem]]:

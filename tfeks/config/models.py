@@ -52,6 +52,7 @@ class Settings(Section):
             pools=cluster.pools,
             system_nodes=cluster.system_nodes,
             helpers=helpers,
+            tensorboard_image=self.tensorboard.image,
             version=cluster.version,
             secrets=tuple(sorted(training.secret_env)),
             queue=(queue.name or f"tfeks{suffix}") if queued else None,

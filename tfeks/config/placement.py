@@ -3,14 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from ..agent.volume.spending import IDLE_SECONDS as IDLE_SECONDS
 from ..catalog.instances import Instance, instances
 from . import limits
 from .platform import DEFAULT_POOL, PlatformInfo, SystemNodes
 from .run import TrainingSpec
 from .serving import ServingSpec
 
-# A node bills while it boots and drains, and for the 10 idle minutes that cluster-autoscaler waits.
-IDLE_SECONDS = 15 * 60
 # Roughly what a GPU node needs to boot and pull the image. A shorter deadline buys no training.
 STARTUP_SECONDS = 10 * 60
 # Kept free on the system nodes for CoreDNS, the autoscaler, the storage drivers and TensorBoard.
@@ -27,6 +26,7 @@ class Placement:
     one_zone: bool  # the pool has several zones, and a run's pods must share one
     pods_per_node: int | None  # of the pool
     nodes: int | None  # of the pool, at once, for all trials
+    most_nodes: int | None  # that any number of such trials could have
     usd_per_node_hour: float | None  # the dearest of the group's types, on demand
     waits_for_nodes: bool  # single-pod trials with no queue, which the scheduler starts as nodes become free
     rounds: int  # of trials that run at once, in a queue
@@ -102,17 +102,21 @@ def place(training: TrainingSpec, platform: PlatformInfo) -> Placement:
     one_zone = group == "gpu" and workers > 1 and bool(pool.further_zones)
     shapes = [instances().get(name) for name in pool.instance_types]
     per_node = min((pods_per_node(training, shape) for shape in shapes if shape), default=None)
-    nodes = price = None
+    nodes = most = price = None
     if group == "gpu":
         prices = [shape.usd_per_hour for shape in shapes if shape and shape.usd_per_hour]
         price = max(prices) if len(prices) == len(shapes) else None
         if per_node:
             held = min([per_node * pool.max_size, *pods_in_quota(training, platform).values()])
-            at_once = max(min(training.trials, held // workers), 1) if platform.queue else training.trials
-            nodes = math.ceil(at_once * workers / per_node)
-            if one_zone:  # each zone may have a node that is partly filled
-                nodes = min(nodes + len(pool.further_zones), at_once * math.ceil(workers / per_node))
-            nodes = min(nodes, pool.most_nodes)
+
+            def nodes_for(trials: int) -> tuple[int, int]:
+                at_once = max(min(trials, held // workers), 1) if platform.queue else trials
+                needed = math.ceil(at_once * workers / per_node)
+                if one_zone:  # each zone may have a node that is partly filled
+                    needed = min(needed + len(pool.further_zones), at_once * math.ceil(workers / per_node))
+                return min(needed, pool.most_nodes), at_once
+
+            (nodes, at_once), (most, _) = nodes_for(training.trials), nodes_for(limits.TRIALS)
             rounds = math.ceil(training.trials / at_once) if platform.queue and training.trials else 1
     elif group == "system":
         nodes = 0
@@ -124,10 +128,12 @@ def place(training: TrainingSpec, platform: PlatformInfo) -> Placement:
         deadline = min((deadline + training.timeouts.start) * limits.TRIALS, 2**31 - 1)
     budget = None
     if training.budget_usd and price and nodes:
-        budget = (math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS) // rounds
+        # What a pruned trial leaves goes to the others, so there are no shares. Their launchers keep the account.
+        shares = 1 if training.prunes else rounds
+        budget = (math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS) // shares
         deadline = min(deadline, budget)
     label = training.pool if group == "gpu" else group
-    return Placement(group, label, one_zone, per_node, nodes, price, waits_for_nodes, rounds, budget, deadline)
+    return Placement(group, label, one_zone, per_node, nodes, most, price, waits_for_nodes, rounds, budget, deadline)
 
 
 def _group(platform: PlatformInfo, training: TrainingSpec) -> str:

@@ -135,7 +135,7 @@ class Queue(Section):
 
 
 class Tensorboard(Section):
-    enabled: f.Flag = key(False, "Run TensorBoard over all runs, on the CPU nodes.")
+    enabled: f.Flag = key(False, "Keep a TensorBoard over all runs going. `tfeks tensorboard` needs none.")
     image: f.Image | None = key(
         None, f"Unset: `{versions.TENSORBOARD_IMAGE}`, or `training.image` on an existing cluster."
     )
@@ -183,6 +183,7 @@ class PlatformInfo(Section):
     pools: dict[str, GpuNodes] = Field(default_factory=dict)
     system_nodes: SystemNodes
     helpers: HelperPods
+    tensorboard_image: str | None = None
     version: str
     secrets: tuple[str, ...]  # their names
     queue: str | None = None  # the LocalQueue

@@ -1,6 +1,8 @@
 """The keys of a run, which lives for hours. docs/reference/configuration.md is generated from these models."""
 
+import itertools
 import math
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,6 +12,7 @@ from . import commands, limits, pod_template, values
 from . import fields as f
 from .fields import Section, between, key, one_of
 from .scope import Scope, ScopedSection
+from .sweep import Choices, Range, Search, points
 
 _HOW_IT_RUNS = Scope(id=False, retry=True, pods=True)  # and not what it computes
 _IN_COMMANDS = Scope(id=("commands",), retry=False, pods=True)
@@ -244,10 +247,12 @@ class TrainingSpec(ScopedSection):
     resume_from: Annotated[f.RunId | None, Scope(id=("resumeFrom",), retry=False, pods=True)] = key(
         None, "Start from a copy of that run's checkpoints."
     )
-    sweep: Annotated[
-        dict[f.Text, Annotated[tuple[f.Hyperparameter, ...], Field(min_length=1)]],
-        Scope(id=("hyperparameters",), retry=False, pods=False),
-    ] = key({}, "`NAME: [values]`: one run for each combination.")
+    sweep: Annotated[dict[f.Text, Choices], Scope(id=("hyperparameters",), retry=False, pods=False)] = key(
+        {},
+        "`NAME: [values]`, or `NAME: {min: 1e-5, max: 0.1}` with optional `log` and `integer`: "
+        "see [Sweeps](../guides/sweeps.md).",
+    )
+    search: Search = key({}, "")
     budget_usd: Annotated[f.Dollars | None, Scope(id=False, retry=False, pods=True)] = key(
         None, "Cap on the cost of the training nodes, all trials together."
     )
@@ -311,6 +316,25 @@ class TrainingSpec(ScopedSection):
         server = {"parameterServer": self.parameter_server.resources} if self.servers else {}
         return {"worker": self.worker.resources.filled(), **server}
 
+    @cached_property
+    def points(self) -> list[dict[str, Any]]:
+        """The swept values of each trial. A grid past the limit, which is refused, is not listed to its end."""
+        return list(itertools.islice(points(self.sweep, self.search), limits.TRIALS + 1))
+
+    @property
+    def swept(self) -> dict[str, tuple[Any, ...]]:
+        """The values that each swept key can have."""
+        return {
+            name: tuple(dict.fromkeys(point[name] for point in self.points)) if isinstance(each, Range) else each
+            for name, each in self.sweep.items()
+        }
+
+    @property
+    def prunes(self) -> bool:
+        return bool(self.sweep) and self.search.early_stop
+
     @property
     def trials(self) -> int:
-        return math.prod(map(len, self.sweep.values())) if self.enabled else 0
+        if not self.enabled:
+            return 0
+        return len(self.points) if self.search.samples else math.prod(map(len, self.swept.values()))

@@ -81,5 +81,7 @@ def _training(run: RunSpec) -> Iterator[Problem]:
             "with wait, Pulumi holds back Jobs beyond its --parallel limit, and their deadlines start late. "
             f"To keep the cap, run `pulumi up --parallel {training.trials}`, or use `tfeks wait` instead.",
         )
+    if training.search.model_fields_set and "sweep" not in training.model_fields_set:
+        yield Problem("training.search", "has no effect without a sweep. Remove it, or add training.sweep.")
     if training.priority != "normal" and not run.platform.queue:
         yield Problem("training.priority", "has no effect without a queue. Set queue.enabled.")

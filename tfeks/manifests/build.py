@@ -52,11 +52,12 @@ class Workload:
         return [*platform, *self.watcher.objects, *self.files, *self.generation, *per_run, *servers]
 
 
-def run_objects(spec: RunSpec, only: Run | None = None) -> tuple[list[Manifest], list[RunObjects]]:
-    """The files that the runs share, and each run's own objects. With `only`, just that run, which shares nothing."""
-    chosen = [only] if only else runs(spec)
-    only = only or (chosen[0] if chosen and not spec.training.sweep else None)
-    launcher, code = files.launcher(spec, only), files.code(spec, only)
+def run_objects(spec: RunSpec, *some: Run, shared_as: str = "") -> tuple[list[Manifest], list[RunObjects]]:
+    """The files that the runs share, and each run's own objects. A run that is alone has the files for itself."""
+    chosen = some or runs(spec)
+    only = chosen[0] if len(some) == 1 or (chosen and not some and not spec.training.sweep) else None
+    shared = only or shared_as or f"sweep{spec.platform.suffix}"
+    launcher, code = files.launcher(spec, shared), files.code(spec, shared)
 
     def objects(run: Run) -> RunObjects:
         settings, origin = [files.hyperparameters(spec, run), files.launch(spec, run)], files.origin(spec, run)

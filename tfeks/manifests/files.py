@@ -28,33 +28,30 @@ def _config_map(
     return manifest("v1", "ConfigMap", name, spec.platform.namespace, labels, immutable=True, **content)
 
 
-def _prefix(spec: RunSpec, only: Run | None) -> str:
-    return only.id if only else f"sweep{spec.platform.suffix}"
+def _shared(spec: RunSpec, owner: Run | str, name: str, **content: dict[str, str]) -> Manifest:
+    """`owner` is the one run that mounts it, or a name for the trials that share it."""
+    prefix, run = (owner, None) if isinstance(owner, str) else (owner.id, owner)
+    return _config_map(spec, f"{prefix}-{name}", run, large=True, **content)
 
 
 def as_data(source: dict[str, str]) -> dict[str, str]:
     return {path.replace("/", FOLDER_MARK): text for path, text in source.items()}
 
 
-def launcher(spec: RunSpec, only: Run | None) -> list[Manifest]:
-    """`only` is the one run that mounts them; None in a sweep whose trials share them. Likewise for the code."""
+def launcher(spec: RunSpec, owner: Run | str) -> list[Manifest]:
     parts = {part: as_data(contents.source(part)) for part in contents.of_run(spec.training.strategy)}
-    return [
-        _config_map(spec, f"{_prefix(spec, only)}-{part}-{digest(data)}", only, large=True, data=data)
-        for part, data in parts.items()
-    ]
+    return [_shared(spec, owner, f"{part}-{digest(data)}", data=data) for part, data in parts.items()]
 
 
-def code(spec: RunSpec, only: Run | None) -> list[Manifest]:
+def code(spec: RunSpec, owner: Run | str) -> list[Manifest]:
     if spec.code is None:
         return []
     archive = spec.code.archive
     return [
-        _config_map(
+        _shared(
             spec,
-            f"{_prefix(spec, only)}-code-{spec.code.content_hash[:12]}-{number}",
-            only,
-            large=True,
+            owner,
+            f"code-{spec.code.content_hash[:12]}-{number}",
             binaryData={f"{number:03}": base64.b64encode(archive[start : start + CHUNK_BYTES]).decode()},
         )
         for number, start in enumerate(range(0, len(archive), CHUNK_BYTES))
@@ -84,13 +81,13 @@ def _own_budget(spec: RunSpec) -> int | None:
     return spec.placement.budget_seconds if spec.platform.queue or not spec.training.sweep else None
 
 
-def _nodes(spec: RunSpec) -> float | None:
+def _nodes(spec: RunSpec, run: Run) -> float | None:
     """A trial counts with its share of the nodes, and a single run with whole ones."""
     place = spec.placement
     if place.group in ("system", "existing") or not place.pods_per_node:
         return 0 if place.group == "system" else None
     nodes = spec.training.worker.replicas / place.pods_per_node
-    return round(nodes, 4) if spec.training.sweep else math.ceil(nodes)
+    return round(nodes, 4) if run.trial else math.ceil(nodes)
 
 
 def _cores(spec: RunSpec) -> int:
@@ -107,11 +104,13 @@ def _keys(spec: RunSpec) -> dict[str, Any]:
 
 
 def launch(spec: RunSpec, run: Run) -> Manifest:
-    training, nodes, price = spec.training, _nodes(spec), spec.placement.usd_per_node_hour
+    training, nodes, price = spec.training, _nodes(spec, run), spec.placement.usd_per_node_hour
     content: dict[str, Any] = {
         "id": run.id,
         "settings": run.settings,
         "trial": run.trial,
+        "sweep": run.sweep and run.sweep._asdict(),
+        "most_nodes": run.sweep and spec.placement.most_nodes,
         "workers": training.worker.replicas,
         "servers": training.servers,
         "gpus": training.worker.gpus,

@@ -1,12 +1,12 @@
 """What makes a run that run. Stored directories are named by this id, so its inputs must never change."""
 
 import hashlib
-import itertools
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..agent.layout import DATA
+from ..agent.record import Sweep
 from ..config import RunSpec, commands, pod_template
 from ..config.flags.delivery import Delivery
 
@@ -16,6 +16,7 @@ class Run:
     id: str
     trial: dict[str, Any]  # the swept values; empty outside a sweep
     settings: dict[str, Any]  # all that decides the result
+    sweep: Sweep | None = None
 
     @property
     def directory(self) -> str:
@@ -30,9 +31,9 @@ def runs(spec: RunSpec) -> tuple[Run, ...]:
     training = spec.training
     if not training.enabled:
         return ()
-    names = sorted(training.sweep)
-    grid = itertools.product(*(training.sweep[name] for name in names))
-    return tuple(_run(spec, dict(zip(names, point, strict=True))) for point in grid)
+    search, name = training.search, f"{training.name}-sweep-{sweep_id(spec)}"
+    sweep = Sweep(name, sorted(training.sweep), search.metric, search.mode, search.early_stop, training.budget_usd)
+    return tuple(replace(_run(spec, point), sweep=sweep if point else None) for point in training.points)
 
 
 def sweep_id(spec: RunSpec) -> str:

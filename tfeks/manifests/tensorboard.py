@@ -1,8 +1,11 @@
-"""TensorBoard over all runs, on the CPU nodes."""
+"""TensorBoard on the CPU nodes: a Job for one command, or the stack's Deployment."""
+
+import re
+from collections.abc import Collection, Sequence
 
 from ..agent import layout
 from ..catalog import images, versions
-from ..config import Config
+from ..config import Config, PlatformInfo
 from . import volumes
 from .common import (
     AWAIT_CREATION,
@@ -19,6 +22,31 @@ from .common import (
 
 NAME = "tensorboard"
 PORT = 6006
+_SLOW_LOADER = "--load_fast=false"  # the fast one follows only a folder that already exists
+_IS_LISTENING = f"import socket; socket.create_connection(('127.0.0.1', {PORT}))"
+
+
+def folders(ids: Sequence[str] | None, live: Collection[str]) -> str:
+    """Relative to the volume. None stands for all runs. Until a run ends, its script's files are in its work folder."""
+    named = [f"{run}:runs/{run}" for run in ids if re.fullmatch(r"[\w.-]+", run)] if ids else ["runs"]
+    return ",".join([*named, *(f"{run}/live:.tfeks/{run}/work" for run in live)])
+
+
+def on_loopback(folders: str) -> list[str]:
+    return [f"--logdir_spec={folders}", "--host=127.0.0.1", _SLOW_LOADER]
+
+
+def job(platform: PlatformInfo, name: str, folders: str, seconds: int) -> Manifest:
+    """It has no login, so it listens only within its pod, which is where a forwarded port arrives."""
+    # Each reload walks the folders, and EFS bills each request.
+    pod = _pod(platform, f"{NAME}-on-demand", [*on_loopback(folders), "--reload_interval=15"])
+    pod["spec"]["restartPolicy"] = "Never"
+    (container,) = pod["spec"]["containers"]
+    del container["readinessProbe"]
+    probe = {"exec": {"command": ["python3", "-c", _IS_LISTENING]}, "periodSeconds": 1, "failureThreshold": 300}
+    container |= {"workingDir": layout.DATA, "startupProbe": probe | {"timeoutSeconds": 5}}
+    spec = {"backoffLimit": 0, "activeDeadlineSeconds": seconds, "ttlSecondsAfterFinished": 0, "template": pod}
+    return manifest("batch/v1", "Job", name, platform.namespace, selector(f"{NAME}-on-demand"), spec=spec)
 
 
 def tensorboard_objects(config: Config) -> Server | None:
@@ -26,7 +54,8 @@ def tensorboard_objects(config: Config) -> Server | None:
         return None
     namespace, published = config.cluster.namespace, config.tensorboard.ingress
     name = NAME + config.run.platform.suffix
-    deployment = {"replicas": 1, "selector": {"matchLabels": selector(name)}, "template": _pod(config, name)}
+    pod = _pod(config.run.platform, name, [f"--logdir={layout.DATA}/runs", "--bind_all", _SLOW_LOADER])
+    deployment = {"replicas": 1, "selector": {"matchLabels": selector(name)}, "template": pod}
     service = {"selector": selector(name), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
     # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.
     admitted = {"ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}]} if published else {}
@@ -41,20 +70,12 @@ def tensorboard_objects(config: Config) -> Server | None:
     )
 
 
-def _pod(config: Config, name: str) -> Manifest:
-    platform = config.run.platform
+def _pod(platform: PlatformInfo, name: str, options: list[str]) -> Manifest:
     volume_labels, placement = volumes.beside_volume(platform)
     container = {
         "name": NAME,
-        "image": config.tensorboard.image or _image(platform.helpers.image),
-        # The fast loader follows only a folder that already exists.
-        "command": [
-            NAME,
-            f"--logdir={layout.DATA}/runs",
-            "--bind_all",
-            f"--port={PORT}",
-            "--load_fast=false",
-        ],
+        "image": platform.tensorboard_image or _image(platform.helpers.image),
+        "command": [NAME, *options, f"--port={PORT}"],
         "env": [
             {"name": "HOME", "value": layout.SCRATCH},
             {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},

@@ -37,6 +37,7 @@ def pod_metadata(spec: RunSpec, run: Run) -> tuple[dict[str, str], dict[str, str
         "start": min(start, _BEFORE_REQUEUE_SECONDS) if spec.platform.queue else start,
         "notify": spec.training.notify,
         "trial": run.trial if len(json.dumps(run.trial)) <= _MOST_TRIAL_BYTES else {},
+        **({"sweep": run.sweep._asdict()} if run.sweep else {}),
     }
     return {layout.WATCHED_LABEL: _name(spec.platform)}, {layout.WATCH_ANNOTATION: json.dumps(note)}
 

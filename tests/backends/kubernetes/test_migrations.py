@@ -133,7 +133,7 @@ def test_a_job_of_the_first_release_is_retried_with_its_own_pods_and_can_be_stop
 
 def test_without_its_job_a_run_of_the_first_release_is_to_be_submitted_again(load):
     del load(UPDATED)[f"jobs/{FIRST}"]
-    with Client() as client, pytest.raises(Failure, match=r"lacks its code or its settings\. Use `tfeks submit`"):
+    with Client() as client, pytest.raises(Failure, match=r"lacks its code or its settings\. Start it as you did"):
         client.retry(FIRST)
 
 

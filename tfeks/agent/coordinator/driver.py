@@ -14,8 +14,10 @@ from ..output import say
 from . import events as e
 from .gpu_use import GpuUse
 from .group import Group
+from .monitor import Monitor
 from .policy import decide
 from .state import Rules, State
+from .trial import Trial
 
 _TICK_SECONDS = 0.25
 _PING_SECONDS = 2
@@ -51,6 +53,7 @@ class Coordinator:
         record: Recorder,
         group: Group,
         folders: Folders,
+        trial: Trial,
         lead: Callable[[], tuple[float, str]],
         stopping: Callable[[], bool],
     ) -> None:
@@ -60,6 +63,7 @@ class Coordinator:
         self._rules = _rules(spec, time.monotonic() + spec.time_limit - record.age())
         self._state = State(time.monotonic(), connected=record.read().connected)
         self._gpu_use = GpuUse(spec, record)
+        self._trial, self._monitor = trial, Monitor(spec, folders.of(spec.lead).root, record.created())
         self._attempt = 0
         self._stall_watch: StallWatch | None = None
         self._pinged = self._looked = 0.0
@@ -82,6 +86,7 @@ class Coordinator:
                     self._deliver(event)
                 self._tick()
         except Fatal as fatal:
+            self._monitor.look(last=True)
             self._record.fail(fatal.reason, fatal.output)
         except _Over:
             pass
@@ -101,7 +106,8 @@ class Coordinator:
         if state.phase == "running" and self._stall_watch and self._stall_watch.stalled():
             silence = f"no output from {self._spec.lead} and no change in its folder or the run directory"
             stalled = f"stalled: {silence} for {self._spec.stall_timeout} s"
-        self._deliver(e.Tick(self._lead()[1], stalled))
+        self._monitor.look()
+        self._deliver(e.Tick(self._lead()[1], stalled, self._trial.ending(self._monitor.curves)))
 
     def _deliver(self, event: e.Event) -> None:
         if self._stopping():
@@ -126,6 +132,7 @@ class Coordinator:
                 group.send("start", (action.task,), task=action.task, attempt=self._attempt)
             elif isinstance(action, e.BeginAttempt):
                 self._check_result()
+                self._monitor.begin_attempt()
                 self._attempt = record.begin_attempt()
                 say(f"attempt {self._attempt} of run {spec.id}")
                 watched = [spec.run_dir, self._folders.of(spec.lead).root]
@@ -142,9 +149,16 @@ class Coordinator:
             elif isinstance(action, e.Fail):
                 raise Fatal(action.reason, action.output)
             else:
-                self._folders.put_away(spec.group)  # a success has its files in place
-                record.succeed(action.output, action.warnings)
-                raise _Over
+                self._end(action)
+
+    def _end(self, action: e.Succeed | e.Prune) -> None:
+        self._monitor.look(last=True)
+        self._folders.put_away(self._spec.group)  # its files are in place before anyone hears of its end
+        if isinstance(action, e.Prune):
+            self._record.prune(action.reason)
+        else:
+            self._record.succeed(action.output, (*action.warnings, *self._trial.finish(self._monitor.curves)))
+        raise _Over
 
     def _check_result(self) -> None:
         """Another launcher may have failed the run, say for its GPU."""

@@ -50,6 +50,7 @@ class Observed(NamedTuple):
 class Tick(NamedTuple):
     output: str = ""  # the lead's last
     stalled: str = ""  # the reason, if the run shows no progress
+    ending: Prune | Fail | None = None  # if its sweep wants it to end
 
 
 class Counted(NamedTuple):
@@ -102,10 +103,14 @@ class Succeed(NamedTuple):
     warnings: tuple[str, ...]
 
 
+class Prune(NamedTuple):
+    reason: str
+
+
 class Fail(NamedTuple):
     reason: str
     output: str = ""
 
 
 Event = Union[Joined, Leaving, Gone, Answered, Exited, Quiet, Observed, Tick, Counted]
-Action = Union[Ask, Tell, Drop, BeginAttempt, Start, Count, NoteConnected, Say, Succeed, Fail]
+Action = Union[Ask, Tell, Drop, BeginAttempt, Start, Count, NoteConnected, Say, Succeed, Prune, Fail]

@@ -4,6 +4,7 @@ An attempt goes through these phases. One that has to restart goes on to `sparin
 
     gathering -> preparing -> running -> confirming -> finishing -> rechecking -> terminating -> keeping -> over
                                  \\-> suspecting -> questioning
+                                 \\-> settling -> terminating, if the sweep ends the run
 """
 
 from __future__ import annotations
@@ -64,7 +65,7 @@ class _Step:
                 state.connected = True
                 self.actions.append(e.NoteConnected())
         elif isinstance(event, e.Tick):
-            state.output = event.output
+            state.output, state.ending = event.output, event.ending
         else:
             self._judge(event)
 
@@ -127,7 +128,7 @@ class _Step:
             state.due = dict.fromkeys(sorted(state.present - state.leaving), self.now + ANSWER_SECONDS)
             self.actions.append(e.Ask(ask, tuple(state.due)))
 
-    def _end(self, action: e.Succeed | e.Fail) -> None:
+    def _end(self, action: e.Succeed | e.Prune | e.Fail) -> None:
         self.state.phase = "over"
         self.actions.append(action)
 
@@ -166,6 +167,8 @@ class _Step:
             return
         if verdict.lead_has_succeeded(rules, state):
             return self._enter("confirming", "report")  # a launcher that cannot answer may have been gone for a while
+        if state.ending:
+            return self._enter("settling", "settle")
         if verdict.loss(rules, state, leaving=False) and (loss := verdict.loss(rules, state, leaving=True)):
             return self._restart(loss)
         if failed := next((ended for ended in state.exits.values() if ended.status), None):
@@ -206,6 +209,13 @@ class _Step:
         if self.now - state.alone_since >= rules.finish_timeout:
             fix = "Workers must serve until the chief ends; a script that trains alone needs `strategy: independent`"
             self._end(e.Fail(f"{alone}, past {limit}. {fix}", state.output))
+
+    def _settling(self) -> None:
+        """No checkpoint is half written now."""
+        if verdict.lead_has_succeeded(self.rules, self.state):
+            return self._enter("confirming", "report")
+        self.state.failure = self.state.ending
+        self._enter("terminating", "interrupt")
 
     def _suspecting(self) -> None:
         if self.now - self.state.since >= SETTLE_SECONDS:

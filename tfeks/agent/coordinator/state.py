@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..outcomes import Exit, RestartCause
-from .events import Fail
+from .events import Fail, Prune
 
 
 class Rules(NamedTuple):
@@ -48,7 +48,7 @@ class State:
     quiet: set[str] = field(default_factory=set)
     facts: dict[str, frozenset[str]] = field(default_factory=dict)
     cause: RestartCause | None = None
-    failure: Fail | None = None  # decided, and said once the files are safe
+    failure: Fail | Prune | None = None  # decided, and said once the files are safe
     warnings: list[str] = field(default_factory=list)
     after_loss_until: float = -math.inf
     alone_since: float | None = None
@@ -58,6 +58,7 @@ class State:
     connected: bool = False
     kills: dict[str, tuple[int, int]] = field(default_factory=dict)  # the checkpoints then, and the kills in a row
     output: str = ""
+    ending: Prune | Fail | None = None  # that the sweep has asked for
 
     def copy(self) -> State:
         return State(**{name: copy.copy(value) for name, value in vars(self).items()})

@@ -19,6 +19,9 @@ if "TFEKS_FACTS_FILE" in os.environ:
 if "TFEKS_LOOPBACK" in os.environ:
     __import__("tfeks_loopback").install()
 
+if "TFEKS_SEEDS_TRIAL" in os.environ:
+    __import__("tfeks_seeds").install()
+
 if "TFEKS_KERAS" in os.environ:
     try:
         __import__("tfeks_keras").install()

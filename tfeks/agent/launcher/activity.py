@@ -20,6 +20,7 @@ _ENTRIES = 1000
 _CONVENTIONAL = ("metrics.jsonl", "checkpoints", "model", "tensorboard")
 _OURS = re.compile(r"logs/(chief|ps|worker|evaluator)-\d+\.log|run\.json|\.run\.json\.partial")
 _LIKE_A_CHECKPOINT = re.compile(r"ckpt|checkpoint|snapshot|\.(pth?|keras|h5|safetensors|npz|pkl)$", re.IGNORECASE)
+_LOG = re.compile(r"tfevents|\.(log|csv|txt|jsonl|lock)$")  # such a file stays open
 QUIET_SECONDS = 60
 _BUSY_SHARE = 0.1  # of a core; a server that only waits uses less
 _SERVER_QUIET_SECONDS = 1
@@ -54,6 +55,25 @@ def fingerprint(root: Path, only: re.Pattern[str] | None = None) -> int:
 def checkpoints_of(run_dir: Path, work_dir: Path) -> int:
     """Changes with a new checkpoint, but not with a log that every start writes to."""
     return fingerprint(run_dir / "checkpoints") ^ fingerprint(work_dir, _LIKE_A_CHECKPOINT)
+
+
+def await_saves(pids: Callable[[], list[int]], seconds: float) -> None:
+    """Returns once these processes are writing no checkpoint, nor are between two files of one."""
+    deadline, calm = time.monotonic() + seconds, 0
+    while calm < 3 and time.monotonic() < deadline:
+        calm = 0 if any(map(_is_saving, pids())) else calm + 1
+        time.sleep(0.02)
+
+
+def _is_saving(pid: int) -> bool:
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                name = "/".join(Path(os.readlink(link)).parts[-3:])
+                is_saved = (_LIKE_A_CHECKPOINT.search(name) or "model/" in name) and not _LOG.search(name)
+                if is_saved and link.lstat().st_mode & stat.S_IWUSR:  # a link's mode is that of the open file
+                    return True
+    return False
 
 
 class StallWatch:

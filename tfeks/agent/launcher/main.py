@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from .. import children, layout, notify, storage
+from ..coordinator.trial import Trial
 from ..gpu.check import GpuCheck
 from ..launch import Launch
 from ..outcomes import Fatal, Result
@@ -43,12 +44,12 @@ def main(container: str) -> int:
     if result is None:
         return layout.TERMINATED
     if not spec.local_ports:  # `tfeks run` says this itself, once
-        say(f"{'succeeded' if result.succeeded else 'failed'}: {result.reason}")
+        say(f"{result.status}: {result.reason}")
         for warning in result.warnings:
             say(f"warning: {warning}")
-    lines = ("succeeded", *result.warnings) if result.succeeded else (result.reason, result.output)
-    _write_termination_message("\n".join(lines).strip())
-    return 0 if result.succeeded else layout.FATAL
+    lines = {"succeeded": ("succeeded", *result.warnings), "pruned": ("pruned", result.reason)}
+    _write_termination_message("\n".join(lines.get(result.status, (result.reason, result.output))).strip())
+    return layout.FATAL if result.status == "failed" else 0
 
 
 def _run_and_notify(spec: Launch) -> Result | None:
@@ -83,22 +84,25 @@ def _run(spec: Launch, record: Recorder) -> Result | None:
         record.open()
         if result := record.result():
             return result
+        workspace.store_code(spec)  # for `retry`, even if its sweep does not let it start
+        trial = Trial(spec, record)
+        trial.begin()
         if spec.lead in spec.tasks:
-            record.keep_time(on_error)
+            record.keep_time(trial.note_time, on_error)
         place = workspace.prepare(spec, record)
         if result := record.result():
             place.folders.put_away(spec.tasks)
         else:
             gpu_check = GpuCheck(spec, place.environment, place.folders.directory(spec.tasks[0]))
-            result = Supervisor(spec, record, place, gpu_check, on_error).run()
-        if result and result.succeeded and record.has_ended_the_run:
+            result = Supervisor(spec, record, place, gpu_check, trial, on_error).run()
+        if result and record.has_ended_the_run:
             with suppress(OSError):  # every file is in place, and some may be there twice
                 settling.settle(spec)
     except Fatal as fatal:
         with suppress(Fatal, OSError):  # run.json itself may be the trouble
             record.fail(fatal.reason, fatal.output)
             return record.result()
-        return Result(False, fatal.reason, fatal.output)
+        return Result("failed", fatal.reason, fatal.output)
     except OSError as error:
         on_error(error)
     if result is None:

@@ -7,12 +7,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 from .. import layout, record
 from ..launch import Launch, mounted
 from ..masking import Redactor
 from ..outcomes import Fatal, RestartCause, Result
-from ..record import RunRecord
+from ..record import RunRecord, Sweep
 from ..storage import locked, retried, watched
 from ..volume import earlier, metrics
 from ..volume.work import WorkFolder
@@ -20,6 +21,7 @@ from . import accounting
 
 _HISTORY = 20
 _WARNINGS = 20
+_CLOCK_SKEW_SECONDS = 5
 _RESERVE_BYTES = 256 * 1024
 
 
@@ -27,6 +29,7 @@ class Recorder:
     def __init__(self, spec: Launch) -> None:
         self._spec = spec
         self._lock = spec.private_dir / record.LOCK
+        self._sweep = Sweep.of(spec.sweep) if spec.sweep else None
         self._counting = False
         self._reserve = spec.private_dir / "reserve"
         self._gpu_samples: list[accounting.GpuSample] = []
@@ -83,8 +86,11 @@ class Recorder:
                 for folder in WorkFolder.all_of(spec.run_dir):  # each worker's share of the work has changed
                     folder.take_back()
                     folder.set_aside(f"{run.attempts}-on-{run.workers}-workers", forget=True)
-        with self._editing() as run:
-            if run.submission == spec.submission:
+        with self._editing(after_result=True) as run:
+            run.join(self._sweep)
+            if run.status == "pruned" and run.is_done_in(self._sweep):
+                run.submission = spec.submission
+            if run.submission == spec.submission or run.status == "succeeded":
                 return
             origin = json.loads((mounted(layout.ORIGIN) / layout.ORIGIN_FILE).read_bytes())
             run.git, run.owner = run.git if run.started else run.git or origin["git"], run.owner or origin.get("owner")
@@ -100,7 +106,7 @@ class Recorder:
             run.failures_by, run.starts, run.used_seconds, run.phase_began, run.ticked = {}, {}, 0, 0, None
             retried(lambda: self._reserve.write_bytes(bytes(_RESERVE_BYTES)))
 
-    def keep_time(self, on_error: Callable[[OSError], None]) -> None:
+    def keep_time(self, on_tick: Callable[[], None], on_error: Callable[[OSError], None]) -> None:
         """Adds up the time in which the lead's pod runs, so a wait in the queue counts for nothing.
 
         It is also what notices a volume that has failed while the script writes nothing, or swallows its errors.
@@ -112,6 +118,7 @@ class Recorder:
                     with suppress(Fatal), self._editing() as run:
                         if self._counting:
                             self._account(run, going_on=True)
+                    on_tick()
                 except OSError as error:
                     return on_error(error)
                 time.sleep(min(accounting.TICK_SECONDS, self._spec.silence_limit / 5))
@@ -159,8 +166,14 @@ class Recorder:
         with watched(), locked(self._lock):  # taking the lock makes NFS drop what it has cached
             run = self.read()
         if run.is_final_for(self._spec.submission):
-            return Result(run.status == "succeeded", run.reason, run.last_output, tuple(run.warnings))
-        return Result(True, f"{self._spec.lead} finished", "") if self._spec.lead in run.finished else None
+            return Result(run.status, run.reason, run.last_output, tuple(run.warnings))
+        return Result("succeeded", f"{self._spec.lead} finished", "") if self._spec.lead in run.finished else None
+
+    def created(self) -> float:
+        """When the run first started, by this node's clock or an earlier one's."""
+        with suppress(ValueError):
+            return datetime.fromisoformat(self.read().created or "").timestamp() - _CLOCK_SKEW_SECONDS
+        return 0
 
     def age(self) -> float:
         """Seconds that this submission has run."""
@@ -219,15 +232,23 @@ class Recorder:
                 if any(f"worker-{number}" not in run.finished for number in range(spec.workers)):
                     return
                 reason = "every worker finished"
-            figures = metrics.latest(spec.run_dir / metrics.FILE)
+            figures = metrics.summary(spec.private_dir).get("latest", {}) | metrics.latest(spec.run_dir / metrics.FILE)
             if name := metrics.diverged(figures):
-                cause = f"training diverged: the last {name} in {metrics.FILE} is {figures[name]}"
+                cause = f"training diverged: the last {name} is {figures[name]}"
                 run.finished, reason = [], self._mask(f"{cause}. Lower the learning rate, or check the data")
             self._account(run, going_on=False)
             self.free_reserve()
             run.status, run.reason = "failed" if name else "succeeded", reason
             run.interrupted, run.last_output = False, output
         self.has_ended_the_run = not name
+
+    def prune(self, reason: str) -> None:
+        with self._editing() as run:
+            self._counting = False
+            self._account(run, going_on=False)
+            self.free_reserve()
+            run.status, run.reason, run.interrupted, run.last_output = "pruned", self._mask(reason), False, ""
+            run.pruned_by = self._sweep.rule if self._sweep else ""
 
     def interrupt(self, output: str) -> None:
         user = self.stopped_by()

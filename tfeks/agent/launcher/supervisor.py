@@ -13,13 +13,14 @@ from functools import partial
 
 from ...strategies.base import role
 from .. import children, connections, layout, link
+from ..coordinator.trial import Trial
 from ..gpu import nvml
 from ..gpu.check import GpuCheck
 from ..launch import COORDINATOR, Launch
 from ..link import Link, Message
 from ..outcomes import Exit, Fatal, Result
 from ..output import say
-from .activity import QuietWatch
+from .activity import QuietWatch, await_saves
 from .masked_metrics import MaskedMetrics
 from .recorder import Recorder
 from .task import Task
@@ -36,10 +37,11 @@ class Supervisor:
         record: Recorder,
         workspace: Workspace,
         gpu_check: GpuCheck,
+        trial: Trial,
         on_error: Callable[[OSError], None],
     ) -> None:
         """`on_error` ends the container, from any thread, for a volume that has failed."""
-        self._on_error = on_error
+        self._on_error, self._trial = on_error, trial
         self._spec, self._record, self._workspace, self._gpu_check = spec, record, workspace, gpu_check
         self._is_lead = spec.lead in spec.tasks
         # Other threads and the signal handlers only queue work, and this thread does it.
@@ -136,7 +138,9 @@ class Supervisor:
         if spec.group != spec.tasks:
             group.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
         self._join(Link(ours))
-        coordinator = Coordinator(spec, self._record, group, self._folders, self._lead_output, lambda: self._stopping)
+        coordinator = Coordinator(
+            spec, self._record, group, self._folders, self._trial, self._lead_output, lambda: self._stopping
+        )
         threading.Thread(target=coordinator.run, args=(self._on_error,), daemon=True).start()
 
     def _join(self, found: Link) -> None:
@@ -169,13 +173,15 @@ class Supervisor:
             self._report_facts(source)
         elif kind == "finish":
             self._watch_for_quiet()
-        elif kind in ("prepare", "keep"):
-            errand = self._prepare if kind == "prepare" else self._keep
+        elif kind in ("prepare", "settle", "keep"):
+            errand = {"prepare": self._prepare, "settle": self._settle, "keep": self._keep}[kind]
             self._errand = threading.Thread(target=self._run_errand, args=(errand, source), daemon=True)
             self._errand.start()
         else:
             if kind == "terminate":
                 self._terminate_tasks(message["reason"])
+            elif kind == "interrupt":
+                self._interrupt_tasks()
             if kind != "stop":
                 for task in self._tasks.values():
                     task.flush()
@@ -199,6 +205,10 @@ class Supervisor:
 
     def _prepare(self) -> None:
         self._folders.begin_attempt(first=not self._record.read().attempts)
+
+    def _settle(self) -> None:
+        """A script reports its metric and then saves, so the verdict on that metric would tear the checkpoint."""
+        await_saves(lambda: [pid for task in list(self._tasks.values()) for pid in task.pids()], _GRACE_SECONDS)
 
     def _keep(self) -> None:
         self._gpu_check.require()  # a quick script must not succeed on the CPU before the check has ended
@@ -271,16 +281,19 @@ class Supervisor:
             task.forward(number)
 
     def _stop_gracefully(self) -> None:
-        """Passes SIGTERM on, so that a script can write a last checkpoint."""
         if self._link:
             self._link.send("leaving")
+        self._interrupt_tasks()
+        if self._is_lead:
+            self._record.interrupt(self._lead_output()[1])
+
+    def _interrupt_tasks(self) -> None:
+        """With SIGTERM, so that a script can write a last checkpoint."""
         # The chief goes first: its last checkpoint may need the worker beside it.
         for task in sorted(self._tasks.values(), key=lambda task: role(task.name) != "chief"):
             task.terminate()
             serves = role(task.name) == "ps" or self._spec.is_replaceable(task.name)
             task.wait(_SERVER_GRACE_SECONDS if serves else _GRACE_SECONDS)
-        if self._is_lead:
-            self._record.interrupt(self._lead_output()[1])
 
     def _terminate_tasks(self, reason: str) -> None:
         running = [task for task in self._tasks.values() if task.running]

@@ -97,7 +97,6 @@ def store_code(spec: Launch) -> None:
 
 
 def _unpack_code(spec: Launch) -> Path:
-    store_code(spec)
     with tarfile.open(fileobj=io.BytesIO(_archive())) as files:
         # Its links were checked when it was packed. Older Pythons have no filters, and newer ones want one.
         files.extraction_filter = lambda member, _: member

@@ -23,6 +23,7 @@ def set_aside(run_dir: Path, old: RunRecord) -> RunRecord:
     new = RunRecord(run_dir.name, "failed", _REASON, interrupted=True, created=record.now())
     new.submission, new.owner, new.git, new.workers = old.submission, old.owner, old.git, old.workers
     new.settings, new.trial, new.keys, new.lead_decides = old.settings, old.trial, old.keys, old.lead_decides
+    new.sweeps, new.to_the_end = old.sweeps, old.to_the_end or old.status in ("pruned", "succeeded")
     new.submitted, new.end_noted = old.submitted, old.submission
     new.starting_over = old.starting_over or (old.started or record.now()).replace(":", "")
     folder = run_dir / EARLIER / os.path.basename(new.starting_over)
@@ -35,7 +36,7 @@ def set_aside(run_dir: Path, old: RunRecord) -> RunRecord:
         (run_dir / name).rename(folder / name)
     if (private / "work").exists():
         (private / "work").rename(private / f"discarded-{os.urandom(4).hex()}")
-    for name in ("setup.tar", metrics.MASKED):
+    for name in ("setup.tar", metrics.MASKED, metrics.SUMMARY):
         (private / name).unlink(missing_ok=True)
     new.starting_over = None
     record.write(run_dir, new)

@@ -6,18 +6,20 @@ import os
 import re
 import stat
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from .. import record
-from ..storage import locked
-from . import earlier, metrics, removal
+from ..record import RunRecord, Sweep
+from ..storage import locked, replace_file
+from . import curves, earlier, metrics, removal, sweeps
 from .copying import read_files, write_files
 from .wire import BLOCK, Item, Message, TransferError
 from .work import OUTPUTS, WorkFolder
 
 _LARGEST_CONTENT = 16 * 2**20
+_CURVE_BYTES, _CURVES = 8 * 2**20, 50
 # A progress bar redraws itself after \r; each drawing counts as a line.
 LINE_BREAK = re.compile(rb"\r?\n|\r(?=[^\r\n])")
 _KINDS = {stat.S_IFDIR: "folder", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
@@ -28,6 +30,7 @@ class Folder:
 
     def __init__(self, data: Path) -> None:
         self._data, self._runs = data, data / "runs"
+        self._lines: dict[str, curves.Lines] = {}  # so that `status --watch` reads only what is new
 
     def run_ids(self) -> list[str]:
         entries = os.scandir(self._runs) if self._runs.is_dir() else ()
@@ -44,9 +47,25 @@ class Folder:
             found.pop("history", None)  # up to 50 kB for each run
             if found.get("status") == "succeeded":
                 found.pop("last_output", None)
-            masked = f"{self._data}/.tfeks/{run}/{metrics.MASKED}"
-            figures = metrics.latest(masked if os.path.exists(masked) else f"{self._runs}/{run}/{metrics.FILE}")
-            yield {"record": found, "problem": problem, "metrics": figures}
+            figures, summary = self._figures(run)
+            yield {"record": found, "problem": problem, "metrics": figures, "progress": summary.get("progress")}
+
+    def _figures(self, run: str) -> tuple[Message, dict[str, Message]]:
+        private = f"{self._data}/.tfeks/{run}"
+        masked, summary = f"{private}/{metrics.MASKED}", metrics.summary(private)
+        written = metrics.latest(masked if os.path.exists(masked) else f"{self._runs}/{run}/{metrics.FILE}")
+        return summary.get("latest", {}) | written, summary
+
+    def curves(self, ids: Sequence[str]) -> Iterator[Message]:
+        for run in ids:
+            path = self._runs / run / metrics.FILE
+            lines = self._lines.setdefault(run, curves.Lines(path, last_bytes=_CURVE_BYTES))
+            for _ in range(_CURVE_BYTES // 2**20):  # a script may write faster than this reads
+                lines.read()
+            figures, summary = self._figures(run)  # which has no name that holds a secret
+            names = [name for name in metrics.by_interest(lines.curves) if name in figures]
+            written = {name: lines.curves[name].as_json() for name in names[:_CURVES]}
+            yield summary.get("curves", {}) | written
 
     def history(self, run: str) -> list[Message]:
         with suppress(record.Unreadable, OSError):
@@ -54,11 +73,43 @@ class Folder:
                 return [each for each in found.history if isinstance(each, dict)]
         return []
 
-    def note_end(self, run: str, ending: Message) -> None:
+    def note_ends(self, endings: Mapping[str, Message]) -> Iterator[None]:
+        for run, ending in endings.items():
+            run_dir = self._runs / run
+            with suppress(record.Unreadable), locked(record.private_dir(run_dir) / record.LOCK):
+                if (before := record.read(run_dir)) != (after := record.ended(before, ending)):
+                    record.write(run_dir, after)
+            yield
+
+    def share_source(self, ids: Sequence[str]) -> Iterator[str]:
+        paths = {run: self._runs / run / record.SOURCE for run in ids}
+        archive = next((path.read_bytes() for path in paths.values() if path.is_file()), None)
+        for run, path in paths.items():
+            if archive is None:
+                yield run
+            elif not path.exists():
+                replace_file(path, archive)
+
+    def join(self, ids: Sequence[str], sweep: Message) -> None:
+        for run in ids:
+            with self._editing(run) as found:
+                found.join(Sweep.of(sweep))
+
+    def reprieve(self, run: str) -> None:
+        with self._editing(run) as found:
+            if found.status == "pruned":
+                found.status, found.interrupted, found.to_the_end = "failed", True, True
+                found.reason = "it was pruned and then retried, and has not started since"
+
+    @contextmanager
+    def _editing(self, run: str) -> Iterator[RunRecord]:
         run_dir = self._runs / run
-        with suppress(record.Unreadable), locked(record.private_dir(run_dir) / record.LOCK):
-            if (before := record.read(run_dir)) != (after := record.ended(before, ending)):
-                record.write(run_dir, after)
+        with locked(record.private_dir(run_dir) / record.LOCK):
+            found = record.read(run_dir)
+            before = found and found.as_json()
+            yield found or RunRecord()
+            if found and found.as_json() != before:
+                record.write(run_dir, found)
 
     def start_over(self, run: str) -> None:
         run_dir = self._runs / run
@@ -128,7 +179,13 @@ class Folder:
         return content
 
     def remove(self, run: str) -> None:
+        found = None
+        with suppress(record.Unreadable, OSError, ValueError):
+            found = record.read(self._runs / run)
         removal.remove_run(self._data, run)
+        for sweep in found.sweeps if found else ():  # or new trials would compete with one that is gone
+            with suppress(sweeps.Damaged), sweeps.editing(self._data, sweep["id"]) as entries:
+                entries.pop(run, None)
 
     def sweep_up(self) -> Iterator[None]:
         return removal.sweep_up(self._data)

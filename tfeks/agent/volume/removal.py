@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from . import sweeps
 from .wire import TransferError
 
 _DOOMED = ".tfeks-removed-"
-_SHARED = "packages"  # in .tfeks, beside the runs' own folders
+_SHARED = ("packages", sweeps.FOLDER)  # in .tfeks, beside the runs' own folders
 
 
 def remove_run(data: Path, run: str) -> None:
     """Only renames them, for `sweep_up` to delete: half of a run must not pass for a result, or be resumed from."""
     if not run or run.startswith(".") or "/" in run or "\0" in run:
         raise TransferError(f"{run} is not a run's id.")
-    parents = [data / "runs"] if run == _SHARED else [data / "runs", data / ".tfeks"]  # a local run's lock goes last
+    parents = [data / "runs"] if run in _SHARED else [data / "runs", data / ".tfeks"]  # a local run's lock goes last
     for parent in parents:
         if parent.is_symlink():
             raise TransferError(f"{parent} is a link, and nothing is deleted through one. Delete the run by hand.")

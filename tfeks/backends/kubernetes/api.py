@@ -1,8 +1,9 @@
 """The Kubernetes API as plain data, with every failure as one line."""
 
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import urllib3
 from kubernetes import client
@@ -11,6 +12,9 @@ from ...errors import AlreadyExists, Failure, Unreachable
 from ...manifests import Manifest, queue
 from ...text import line
 
+T = TypeVar("T")
+R = TypeVar("R")
+_AT_ONCE = 8  # requests
 _TIMEOUTS = (8, 20)  # seconds to connect, and to read
 _GROUPS = {
     "jobs": "apis/batch/v1",
@@ -21,11 +25,20 @@ _GROUPS = {
 }
 
 
+def together(request: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """After a failure or Ctrl-C, those that have not begun are dropped."""
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        return list(pool.map(request, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 class Api:
     """The objects of one namespace. A path is `jobs` or `jobs/NAME`."""
 
     def __init__(self, configuration: Any, namespace: str) -> None:
-        configuration.retries = False
+        configuration.retries, configuration.connection_pool_maxsize = False, _AT_ONCE
         self.namespace, self._configuration, self._client = namespace, configuration, client.ApiClient(configuration)
 
     def get(self, path: str) -> Manifest | None:

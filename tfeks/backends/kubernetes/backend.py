@@ -10,12 +10,14 @@ from ...config.loading import load_run
 from ...config.overrides import Overrides
 from ...errors import Failure, UsageError
 from ...manifests import serving, tensorboard
+from ...manifests.common import selector
 from ..base import OnProgress, Progress, Serving, Submission
 from ..status import ActiveRun
-from . import discovery, jobs, keeping, server, transfer
+from . import discovery, jobs, keeping, server, stopping, transfer
 from .control import Control
 from .forwarding import Target, forward
 from .ledger import Expired, Ledger
+from .tensorboard import serve as tensorboard_on_demand
 
 
 class KubernetesBackend:
@@ -46,11 +48,23 @@ class KubernetesBackend:
             self._progress(Progress(str(warning), warning=True))
         return self._control.submit(spec)
 
-    def stop(self, run: str) -> None:
-        self._control.stop(run)
+    def stop(self, ids: Sequence[str]) -> None:
+        stopping.stop(self._api, self._volume, ids, self._progress)
 
-    def holding(self, run: str) -> AbstractContextManager[None]:
-        return self._control.holding(run)
+    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None:
+        self._control.retry(ids, from_scratch=from_scratch)
+
+    def user(self) -> str:
+        return self._api.user()
+
+    def tensorboard(self, folders: str, port: int | None, *, everything: bool) -> AbstractContextManager[str]:
+        name = tensorboard.NAME + self._platform.suffix
+        if everything and self._api.get(f"deployments/{name}"):
+            return self._forward("TensorBoard", name, tensorboard.PORT, "tensorboard.enabled", port)
+        return tensorboard_on_demand(self._api, self._platform, folders, port, self._progress)
+
+    def holding(self, ids: Sequence[str], outcome: str) -> AbstractContextManager[None]:
+        return self._control.holding(ids, outcome)
 
     def remove(self, run: str) -> None:
         self._volume.remove(run)
@@ -65,13 +79,6 @@ class KubernetesBackend:
             with suppress(Failure):  # the Jobs and the ledger keep it for the next command
                 keeping.keep_endings(self._api, self._volume, self._ledger, jobs.find(self._api))
         self._volume.close()
-
-    def user(self) -> str:
-        """The caller, as an owner of runs."""
-        return self._api.user()
-
-    def retry(self, run: str, *, from_scratch: bool) -> None:
-        self._control.retry(run, from_scratch=from_scratch)
 
     def shell(self, run: str | None, task: str | None, command: Sequence[str]) -> int:
         from . import shell
@@ -88,13 +95,12 @@ class KubernetesBackend:
         with transfer.pod(self._platform, self._api, self._progress, False) as pod:
             return shell.beside_volume(self._api, pod, f"{layout.DATA}/{folder}", command)
 
-    def tensorboard(self, port: int | None) -> AbstractContextManager[str]:
-        name = tensorboard.NAME + self._platform.suffix
-        target = Target("TensorBoard", name, tensorboard.PORT, "Set tensorboard.enabled")
-        return forward(self._api, target, port, self._progress)
-
     def serve(self, port: int | None) -> AbstractContextManager[str]:
-        target = Target("the model's server", self._server, serving.PORT, "Set serving.run")
+        return self._forward("the model's server", self._server, serving.PORT, "serving.run", port)
+
+    def _forward(self, title: str, name: str, remote: int, key: str, port: int | None) -> AbstractContextManager[str]:
+        absent = f"it is not deployed. Set {key}, and run `pulumi up`."
+        target = Target(title, f"deployments/{name}", selector(name), remote, absent)
         return forward(self._api, target, port, self._progress)
 
     def serving(self) -> Serving | None:

@@ -1,29 +1,26 @@
-"""Submits, stops and retries the runs of a cluster. A run's Job has its name, so only one command can make it."""
+"""Submits and retries the runs of a cluster. A run's Job has its name, so only one command can make it."""
 
-import json
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
-from ...agent import layout, record
 from ...agent.ledger import END
-from ...agent.record import RunRecord
-from ...agent.volume.copying import items_of
+from ...agent.record import RunRecord, Sweep
+from ...agent.volume import sweeps
 from ...config import PlatformInfo, RunSpec
 from ...config.loading import stored_run
 from ...cost import worst_case_usd
-from ...errors import AlreadyExists, Failure, UsageError
+from ...errors import AlreadyExists, Failure
 from ...manifests import Manifest, Run, runs
 from ...manifests.common import OWNER, RUN_LABEL, STOPPED
-from ...manifests.identity import digest
+from .. import stored
 from ..base import OnProgress, Progress, Submission, Volume
 from ..status import status_of
 from . import jobs, keeping, migrations, submitting
-from .api import Api
+from .api import Api, together
 from .ledger import READ_AT, Ledger, declared_digest
 
-_MOST_CODE_BYTES = 256 * 2**20  # each submitted run has a copy of the code in the cluster's database
 _MOST_ENDINGS = 200  # in the ledger, which holds 1 MiB
 _TURN_SECONDS = 150  # longer than a command that was killed keeps a run's name
 
@@ -34,19 +31,25 @@ class Control:
 
     def submit(self, spec: RunSpec) -> Submission:
         """A run that failed or was stopped is submitted again, with the settings at hand."""
-        wanted = runs(spec)
-        if spec.code and len(spec.code.archive) * len(wanted) > _MOST_CODE_BYTES:
-            raise UsageError(f"{len(wanted)} trials would need too many copies of the code. Submit fewer at once.")
-        found, owner = self._bare_jobs(), self._api.user()
-        found = jobs.find(self._api) if any(run.id in found for run in wanted) else found
-        stored, states = self._stored_ids(found), {}
+        wanted, found, owner = runs(spec), self._bare_jobs(), self._api.user()
+        on_volume, states = self._stored_ids(found), dict[str, str | None]()
         try:
-            for run in wanted:
-                states[run.id] = self._submit(spec, run, owner, found.get(run.id), run.id in stored)
+            while pending := [run for run in wanted if run.id not in states]:
+                found = jobs.find(self._api) if any(run.id in found for run in pending) else found
+                states |= self._staying(pending, found, on_volume)
+                if new := [run for run in pending if run.id not in states]:
+                    self._require_budget(new[0].sweep)
+                together(self._delete, [found[run.id] for run in new if run.id in found])
+                for run in submitting.submit(self._api, self._ledger, spec, new, owner=owner):
+                    states[run.id] = None
+                # Another command was quicker with the others, and its Jobs decide.
+                found = {run.id: job for run in new if run.id not in states and (job := self._job_after_others(run.id))}
+                on_volume.update(run.id for run in new)
         finally:
             if states:
                 self._ledger.note_latest(owner, list(states), self._bare_jobs)
-        return Submission(list(states), {run: state for run, state in states.items() if state}, worst_case_usd(spec))
+        unchanged = {run: state for run, state in states.items() if state}
+        return Submission([run.id for run in wanted], unchanged, worst_case_usd(spec))
 
     def _bare_jobs(self) -> dict[str, jobs.Job]:
         """Without their pods."""
@@ -61,21 +64,39 @@ class Control:
             noted = self._ledger.note(ids | {READ_AT: declared_digest(found)})["data"]
         return set(noted)
 
-    def _submit(self, spec: RunSpec, run: Run, owner: str, job: jobs.Job | None, stored: bool) -> str | None:
-        """The state of a run that stays as it is, or None once it has been submitted."""
-        while True:
-            with suppress(AlreadyExists):  # another command was quicker, and its Job decides
-                if job and not job.is_being_deleted:
-                    state = status_of(run.id, None, job).state
-                    if state not in ("failed", "stopped") or not job.submitted:
-                        return "queued" if state == "waiting" and job.manifest["spec"].get("suspend") else state
-                if job:
-                    submitting.delete(self._api, job)
-                if (job or stored) and self._record(run.id).status == "succeeded":
-                    return "succeeded"
-                submitting.submit(self._api, self._ledger, spec, run, owner=owner)
-                return None
-            job = self._job_after_others(run.id)
+    def _staying(self, wanted: Sequence[Run], found: Mapping[str, jobs.Job], on_volume: set[str]) -> dict[str, str]:
+        """The state of each run that stays as it is."""
+        states, sweep = {}, wanted[0].sweep
+        for run in wanted:
+            if (job := found.get(run.id)) and not job.is_being_deleted:
+                state = status_of(run.id, None, job).state
+                if state in ("waiting", "running") or (not job.submitted and state in ("failed", "stopped")):
+                    states[run.id] = "queued" if state == "waiting" and job.manifest["spec"].get("suspend") else state
+                elif state == "succeeded" and not sweep:
+                    states[run.id] = state
+        ids = [run.id for run in wanted if run.id not in states and (run.id in found or run.id in on_volume)]
+        for name, each in zip(ids, self._volume.runs(ids) if ids else (), strict=True):
+            record, job = RunRecord.of(each["record"]), found.get(name)
+            if record.is_done_in(sweep) or (job and not job.submitted and not job.is_being_deleted):
+                states[name] = status_of(name, each, job).state if job and not job.submitted else record.status
+        # A live run that was started by itself, or by another sweep, is ranked in this one too.
+        strangers = [
+            run for run in states if run in ids or sweep is None or found[run].launch.get("sweep") != sweep._asdict()
+        ]
+        if sweep and strangers:
+            self._volume.join(strangers, sweep._asdict())
+        return states
+
+    def _require_budget(self, sweep: Sweep | None) -> None:
+        """Its launchers would refuse too, but only once their nodes have booted."""
+        if sweep and sweep.budget_usd:
+            entries = sweeps.parse(self._volume.content(path := sweeps.path_of(sweep.id)), path)
+            if reason := sweeps.overspent(entries, sweep.budget_usd):
+                raise Failure(f"nothing was submitted, as {reason}.")
+
+    def _delete(self, job: jobs.Job) -> None:
+        with suppress(AlreadyExists):  # another command has replaced it
+            submitting.delete(self._api, job)
 
     def _job_after_others(self, run: str) -> jobs.Job | None:
         """Waits while another command is making the run's Job, or holds its name."""
@@ -87,85 +108,61 @@ class Control:
                 told = True
                 self._progress(Progress(f"Waiting for another command that is changing {run}."))
             time.sleep(0.2)
-        return jobs.find(self._api).get(run) if found else None
+        return jobs.find(self._api, run).get(run) if found else None
 
-    def _record(self, run: str) -> RunRecord:
-        return RunRecord.of(next(iter(self._volume.runs([run])))["record"])
-
-    def stop(self, run: str) -> None:
-        """Through the Job's deadline, which gives the pods their grace period and keeps the Job as it is for Pulumi."""
-        user, marked = self._api.user(), None
-        while (found := self._api.get(f"jobs/{run}")) and not jobs.is_draft(found):
-            job, queued = jobs.Job(found), found["spec"].get("suspend")
-            if job.stop or job.final_condition:
-                return
-            if not queued and marked != job.uid:
-                marked, marker = job.uid, json.dumps({"submission": job.uid, "by": user}).encode()
-                try:
-                    self._volume.write(items_of(f".tfeks/{run}/{layout.STOP_FILE}", marker))
-                except Failure as error:  # the GPUs are freed all the same
-                    self._progress(Progress(f"a notification will not say who stopped it: {error}", warning=True))
-                continue
-            note = json.dumps({"by": user, "deadline": found["spec"]["activeDeadlineSeconds"]})
-            # A suspended Job's deadline does not count. With no pods it needs no quota, and ends when it is its turn.
-            spec = {"activeDeadlineSeconds": 1, **({"parallelism": 0} if queued else {})}
-            metadata = {"annotations": {STOPPED: note}, "resourceVersion": found["metadata"]["resourceVersion"]}
-            with suppress(AlreadyExists):  # it has changed since, and may have ended
-                self._api.patch(f"jobs/{run}", {"metadata": metadata, "spec": spec})
-
-    def retry(self, run: str, *, from_scratch: bool) -> None:
+    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None:
         """If this is cut short, the volume has all that the next try needs."""
-        job = self._ended_job(run)
-        declared = _as_declared(job) if job and not job.submitted else None
-        rebuilt = None if declared else self._from_volume(run)
+        found, owner = self._ended_jobs(ids), self._api.user()
+        check = partial(stored_run, platform=self._platform)
+        declared = {run: _as_declared(job) for run, job in found.items() if not job.submitted}
+        rebuilt = stored.rebuilt(self._volume, [run for run in ids if run not in declared], check)
+        records = dict(zip(ids, stored.records(self._volume, ids), strict=True))
+        for sweep in {each.sweeps[-1]["id"]: each.sweeps[-1] for each in records.values() if each.sweeps}.values():
+            self._require_budget(Sweep.of(sweep))
+        changed = f"another command has just changed {', '.join(ids[:5])}. `tfeks status` shows the state."
         try:
-            if from_scratch or self._record(run).starting_over:
-                with self._in_place_of(run, job):
-                    self._volume.start_over(run)
-            elif job:
-                submitting.delete(self._api, job)
-            if declared:
-                self._api.create("jobs", declared)
-            elif rebuilt:
-                submitting.submit(self._api, self._ledger, *rebuilt, owner=self._api.user())
+            for run, record in records.items():
+                if from_scratch or record.starting_over:
+                    with self._in_place_of([run], found):
+                        self._volume.start_over(run)
+                    found.pop(run, None)
+            together(partial(submitting.delete, self._api), list(found.values()))
+            for run in (run for run, record in records.items() if record.status == "pruned"):
+                self._volume.reprieve(run)
+            together(partial(self._api.create, "jobs"), list(declared.values()))
+            for spec, again in rebuilt:
+                if len(list(submitting.submit(self._api, self._ledger, spec, again, owner=owner))) < len(again):
+                    raise AlreadyExists
         except AlreadyExists:
-            raise Failure(f"another command has just changed {run}. `tfeks status {run}` shows its state.") from None
-        self._ledger.note_latest(self._api.user(), [run], self._bare_jobs)
+            raise Failure(changed) from None
+        self._ledger.note_latest(owner, ids, self._bare_jobs)
 
-    def _ended_job(self, run: str) -> jobs.Job | None:
-        """Its Job, if it has one. The volume then has all that is known of the run, so the Job may be deleted."""
-        job = self._job_after_others(run)
-        if job and not job.ended:
-            raise Failure(f"{run} is queued or running. Stop it first.")
-        if found := job.last_word if job else self._ledger.endings().get(run):
-            keeping.keep(self._api, self._volume, run, found, job)
-        return job
+    def _ended_jobs(self, ids: Sequence[str]) -> dict[str, jobs.Job]:
+        """The Jobs of those that have one. The volume then has all that is known of the runs, so the Jobs may go."""
+        jobs_of = jobs.find(self._api).get if ids[1:] else self._job_after_others
+        found, noted = {run: job for run in ids if (job := jobs_of(run))}, self._ledger.endings()
+        if live := [run for run, job in found.items() if not job.ended]:
+            raise Failure(f"{live[0]} is queued or running. Stop it first.")
+        endings = {run: each for run in ids if (each := found[run].last_word if run in found else noted.get(run))}
+        keeping.keep(self._api, self._volume, endings, found)
+        return found
 
     @contextmanager
-    def _in_place_of(self, run: str, job: jobs.Job | None) -> Iterator[None]:
-        self._volume.kind("runs")  # a pod that has left is replaced before the name is taken, as that expires
-        if job:
-            submitting.delete(self._api, job)
-        with submitting.placeholder(self._api, self._platform, run):
+    def _in_place_of(self, ids: Sequence[str], found: Mapping[str, jobs.Job]) -> Iterator[None]:
+        self._volume.kind("runs")  # a pod that has left is replaced before the names are taken, as that expires
+        together(partial(submitting.delete, self._api), [found[run] for run in ids if run in found])
+        with ExitStack() as held:
+            for run in ids:
+                held.enter_context(submitting.placeholder(self._api, self._platform, run))
             yield
 
     @contextmanager
-    def holding(self, run: str) -> Iterator[None]:
+    def holding(self, ids: Sequence[str], outcome: str) -> Iterator[None]:
         try:
-            with self._in_place_of(run, self._ended_job(run)):
+            with self._in_place_of(ids, self._ended_jobs(ids)):
                 yield
         except AlreadyExists:
-            raise Failure(f"{run} has just been submitted again, so nothing was deleted.") from None
-
-    def _from_volume(self, run: str) -> tuple[RunSpec, Run]:
-        stored, archive = self._record(run), self._volume.content(f"runs/{run}/{record.SOURCE}")
-        if not stored.keys or (stored.settings.get("code") and not archive):
-            raise Failure(f"the folder of {run} lacks its code or its settings. Use `tfeks submit` with the same code.")
-        if not run.endswith(digest(stored.settings)):
-            raise Failure(f"the stored settings of {run} have been changed, so they are no longer that run's.")
-        spec = stored_run(migrations.retry_keys(stored), stored.settings, archive or b"", self._platform)
-        code = spec.code and replace(spec.code, git=stored.git)
-        return replace(spec, code=code), Run(run, stored.trial, stored.settings)
+            raise Failure(f"{' or '.join(ids)} has just been submitted again, so {outcome}.") from None
 
 
 def _as_declared(job: jobs.Job) -> Manifest:

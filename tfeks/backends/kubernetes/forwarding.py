@@ -1,4 +1,4 @@
-"""Forwards a local port to one of the stack's Deployments."""
+"""Forwards a local port to a pod of a Deployment or a Job."""
 
 import select
 import socket
@@ -12,7 +12,6 @@ from typing import NamedTuple
 from kubernetes.stream import portforward
 
 from ...errors import Failure
-from ...manifests.common import selector
 from ..base import OnProgress, Progress
 from .api import Api
 from .pending import await_pod
@@ -25,17 +24,17 @@ class _Server(ThreadingTCPServer):
 
 class Target(NamedTuple):
     title: str
-    deployment: str
+    owner: str  # as a path
+    labels: dict[str, str]  # of its pods
     port: int
-    advice: str  # for a stack that lacks it
+    absent: str  # the reason, if the owner is not there
 
 
 @contextmanager
 def forward(api: Api, target: Target, port: int | None, progress: OnProgress) -> Iterator[str]:
     """Yields the local address, which is on loopback only because no target has a login."""
-    title, name, remote, advice = target
-    absent = f"it is not deployed. {advice}, and run `pulumi up`."
-    find_pod = partial(await_pod, api, title, f"deployments/{name}", selector(name), absent, progress)
+    title, owner, labels, remote, absent = target
+    find_pod = partial(await_pod, api, title, owner, labels, absent, progress)
 
     def relay(local: socket.socket, *_: object) -> None:
         try:  # the pod is looked up for each connection, so that the address outlasts a restart

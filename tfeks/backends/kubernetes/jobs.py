@@ -28,6 +28,7 @@ class Job:
     others_running: bool = False
     workload: Manifest = field(default_factory=dict)  # Kueue's, while the Job is suspended
     position: int | None = None  # in the queue
+    origin: Message = field(default_factory=dict)  # git, and the owner
 
     @property
     def uid(self) -> str:
@@ -72,7 +73,8 @@ class Job:
 
     def _as_record(self) -> Message:
         described = {name: self.launch[name] for name in _DESCRIBING if name in self.launch}
-        return ledger.ending(self.manifest, self.pods) | described
+        sweeps = {"sweeps": [sweep]} if (sweep := self.launch.get("sweep")) else {}
+        return ledger.ending(self.manifest, self.pods) | described | sweeps
 
     @property
     def ended(self) -> bool:
@@ -91,12 +93,15 @@ class Job:
         status.created = status.created or self.manifest["metadata"]["creationTimestamp"]
         status.owner = status.owner or self.owner
         if self.launch:
-            status.trial, status.settings = self.launch["trial"], self.launch["settings"]
-        if self.ending:
+            status.settings = self.launch["settings"]
+            status.join(self.launch["trial"], self.launch.get("sweep"))
+        state = ledger.STATES.get(self.final_condition.get("type", ""), "running")
+        if self.ending or (state, status.state) == ("succeeded", "pruned"):  # Kubernetes knows no such end
             return
-        status.state = ledger.STATES.get(self.final_condition.get("type", ""), "running")
-        status.reason = status.last_output = None
-        if status.state == "succeeded":
+        status.state, status.reason, status.last_output = state, None, None
+        if state == "succeeded" and status.attempts is None and (self.launch.get("sweep") or {}).get("early_stop"):
+            status.state, status.reason = "unknown", "it has ended well, and only the volume knows if it was pruned."
+        elif state == "succeeded":
             status.warnings = status.warnings or self._warnings()
         elif self._deactivated:
             status.state, status.reason = "failed", self._deactivation()
@@ -137,26 +142,31 @@ def is_draft(job: Manifest) -> bool:
     return DRAFT in job["metadata"].get("annotations", {})
 
 
-def find(api: Api) -> dict[str, Job]:
+def find(api: Api, only: str | None = None) -> dict[str, Job]:
     """By run id."""
-    jobs = api.items("jobs", labelSelector=RUN_LABEL)
+    selector = f"{RUN_LABEL}={only}" if only else RUN_LABEL
+    jobs = api.items("jobs", labelSelector=selector)
     if not (jobs := [job for job in jobs if not is_draft(job)]):
         return {}
-    pods, maps = api.items("pods", labelSelector=RUN_LABEL), api.items("configmaps", labelSelector=LAUNCH_SELECTOR)
+    pods = api.items("pods", labelSelector=selector)
+    maps = api.items("configmaps", labelSelector=f"{LAUNCH_SELECTOR},{selector}")
     workloads, positions = _queue(api, jobs)
-    launches = {_run(each): json.loads(text) for each in maps if (text := each.get("data", {}).get(layout.LAUNCH_FILE))}
+    launches, origins = (
+        {_run(each): json.loads(text) for each in maps if (text := each.get("data", {}).get(name))}
+        for name in (layout.LAUNCH_FILE, layout.ORIGIN_FILE)
+    )
     # A busy namespace has thousands of events, and they matter only while a pod waits.
     unready = [job for job in jobs if job["status"].get("ready", 0) < job["spec"]["parallelism"]]
-    events = api.items("events") if any(not Job(job).final_condition for job in unready) else []
+    is_waiting = any(not job["spec"].get("suspend") and not Job(job).final_condition for job in unready)
+    events = api.items("events", fieldSelector="reason!=Suspended,involvedObject.kind!=Workload") if is_waiting else []
     live = [pod for pod in pods if pod["status"]["phase"] in ("Pending", "Running")]
     placed = {_run(pod) for pod in live if pod["spec"].get("nodeName")}
     found = {}
     for job in jobs:
         run, uid = _run(job), job["metadata"]["uid"]
         own = [pod for pod in pods if pod["metadata"]["labels"].get("batch.kubernetes.io/controller-uid") == uid]
-        found[run] = Job(
-            job, own, events, launches.get(run, {}), bool(placed - {run}), workloads.get(uid, {}), positions.get(uid)
-        )
+        queued = workloads.get(uid, {}), positions.get(uid)
+        found[run] = Job(job, own, events, launches.get(run, {}), bool(placed - {run}), *queued, origins.get(run, {}))
     return found
 
 

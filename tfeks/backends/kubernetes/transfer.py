@@ -70,6 +70,15 @@ class RemoteVolume:
     def entries(self, path: str) -> list[Message]:
         return self._query("entries", path)
 
+    def curves(self, ids: Sequence[str]) -> list[Message]:
+        return self._query("curves", ids)
+
+    def note_ends(self, endings: Mapping[str, Message]) -> list[None]:
+        return self._query("note_ends", endings)
+
+    def share_source(self, ids: Sequence[str]) -> list[str]:
+        return self._query("share_source", ids)
+
     def sweep_up(self) -> list[None]:
         return self._query("sweep_up")
 

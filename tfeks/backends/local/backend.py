@@ -1,29 +1,40 @@
 """The runs of `tfeks run`."""
 
+import json
 import os
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ...agent.volume.folder import Folder
+from ...agent.volume.wire import Message
 from ...config import load
 from ...config.inference import Machine
+from ...config.loading import load_platform, stored_run
 from ...config.overrides import Overrides
 from ...errors import AlreadyExists, Failure
+from .. import stored
 from ..base import OnProgress, Progress, Submission
-from ..status import ActiveRun, RunStatus
-from .lock import claim, is_live
+from ..status import DONE, ActiveRun, RunStatus
+from .lock import claim, is_live, waiting
 
 LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data
 
 
+@dataclass
 class LiveRun:
+    process: int | None = None  # while it waits for its turn in a sweep
+    told: Message | None = None  # of that sweep
     ended, tasks, ending = False, (), None
 
     def update(self, status: RunStatus) -> None:
-        if status.state != "succeeded":  # a recorded failure may be an earlier try's, but a success is final
-            status.state, status.reason, status.last_output = "running", None, None
+        if self.told:
+            status.join(self.told["trial"], self.told["sweep"])
+        if status.state not in DONE:  # a recorded failure may be an earlier try's, but these are final
+            status.state, status.reason, status.last_output = "waiting" if self.told else "running", None, None
 
 
 class LocalBackend:
@@ -31,6 +42,7 @@ class LocalBackend:
 
     def __init__(self, data: Path, cwd: Path, stack: str | None, progress: OnProgress) -> None:
         self._data, self._cwd, self._stack, self._progress = data, cwd, stack, progress
+        self._folder = Folder(data)
 
     def submit(self, overrides: Overrides) -> Submission:
         """There is no queue here, so this returns when the runs have ended."""
@@ -46,29 +58,70 @@ class LocalBackend:
         host = training.host(config, self._data.absolute(), None, {}, self._progress)
         return Submission([run for run, _ in training.train(config, host, self._progress, lambda _: None)], {}, 0)
 
-    def stop(self, run: str) -> None:
-        """As Ctrl-C would, so the later trials of a sweep do not start."""
-        os.kill(int((self._data / ".tfeks" / run / "local.lock").read_text()), signal.SIGTERM)
+    def stop(self, ids: Sequence[str]) -> None:
+        """As Ctrl-C would, so the later trials of a sweep do not start. A second signal would cut the saving short."""
+        processes, active = set(), self.active_runs()
+        for run in active.keys() & set(ids):
+            processes.add(active[run].process or int((self._data / ".tfeks" / run / "local.lock").read_text()))
+        for process in processes:
+            os.kill(process, signal.SIGTERM)
+
+    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None:
+        """Returns when the runs have ended."""
+        from . import training
+
+        platform = load_platform(self._cwd, self._stack)
+        for spec, runs in stored.rebuilt(self._folder, ids, partial(stored_run, platform=platform.run.platform)):
+            options: Message = {}
+            with suppress(FileNotFoundError):
+                options = json.loads((self._data / ".tfeks" / runs[0].id / training.OPTIONS).read_bytes())
+            python, datasets = (
+                options.get("python"),
+                {name: Path(at) for name, at in options.get("datasets", {}).items()},
+            )
+            # run.json has only the names of the secrets.
+            known = platform.training.secret_env
+            secrets = {name: known.get(name, value) for name, value in spec.training.secret_env.items()}
+            unseen = frozenset(name for name, value in secrets.items() if not value.get_secret_value())
+            spec = replace(spec, training=spec.training.model_copy(update={"secret_env": secrets}))
+            config = replace(platform, run=spec, encrypted=unseen)
+            host = training.host(config, self._data.absolute(), python and Path(python), datasets, self._progress)
+            for run in runs:
+                with claim(self._data, run.id):
+                    (self._folder.start_over if from_scratch else self._folder.reprieve)(run.id)
+            list(training.train(config, host, self._progress, lambda _: None, *runs))
+
+    def user(self) -> None:
+        return None
+
+    def tensorboard(self, folders: str, port: int | None, *, everything: bool) -> AbstractContextManager[str]:
+        from . import tensorboard
+
+        return tensorboard.serve(self._data, folders, port, self._progress)
 
     def active_runs(self) -> dict[str, LiveRun]:
-        return {lock.parent.name: LiveRun() for lock in self._data.glob(".tfeks/*/local.lock") if is_live(lock)}
+        """Those that wait are read first, or one could go unseen as its turn comes."""
+        later = {run: LiveRun(process, told) for run, told, process in waiting(self._data)}
+        return later | {lock.parent.name: LiveRun() for lock in self._data.glob(".tfeks/*/local.lock") if is_live(lock)}
 
     def own_runs(self, active: Mapping[str, ActiveRun]) -> list[str]:
         return sorted(active)
 
     @contextmanager
-    def holding(self, run: str) -> Iterator[None]:
-        try:
-            with claim(self._data, run):
-                yield
-        except AlreadyExists:
-            raise Failure(f"{run} is queued or running, so nothing was deleted. Stop it first.") from None
+    def holding(self, ids: Sequence[str], outcome: str) -> Iterator[None]:
+        with ExitStack() as held:
+            for run in ids:
+                try:
+                    held.enter_context(claim(self._data, run))
+                except AlreadyExists:
+                    raise Failure(f"{run} is queued or running, so {outcome}. Stop it first.") from None
+            yield
 
     def remove(self, run: str) -> None:
         self.volume().remove(run)
 
     def volume(self, *, fail_fast: bool = False) -> Folder:
-        return Folder(self._data)
+        return self._folder
 
     def close(self) -> None:
         """A folder needs no connection."""

@@ -26,6 +26,7 @@ class LocalHost:
     gpus: list[str]  # empty, or enough for every worker
     workdir: Path  # stands for the image's, when the code is in the image
     variables: dict[str, str] = field(default_factory=dict)  # what `python` needs to stand for the image
+    options: str = "{}"  # as JSON, those of `tfeks run` that it was made from
 
 
 @dataclass(frozen=True)

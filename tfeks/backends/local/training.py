@@ -1,5 +1,6 @@
 """Trains a stack's runs on this machine, with the Job's own commands and files."""
 
+import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -9,14 +10,18 @@ from pathlib import Path
 
 from ...agent import layout, record
 from ...agent.launch import COORDINATOR
+from ...agent.record import RunRecord
+from ...agent.volume.folder import Folder
 from ...config import Config, RunSpec
 from ...errors import Failure, UsageError
-from ...manifests import Manifest, run_objects
+from ...manifests import Manifest, Run, run_objects
 from ..base import OnProgress, Progress
 from . import bytecode, environment, machine, pods, recipes
 from .job import LocalJob
-from .lock import claim
+from .lock import claim, line_up
 from .loopback import Confinement
+
+OPTIONS = "local.json"  # in a run's private folder: the --python and --dataset that it had, for `retry`
 
 
 def host(
@@ -32,8 +37,9 @@ def host(
             Progress(f"The workers ask for {needed} GPU(s) and this machine has {len(gpus)}, so they train on the CPU.")
         )
         gpus = []
+    options = json.dumps({"python": python, "datasets": dict(datasets)}, default=str)
     python, variables = _stand_in(config.run, python, bool(gpus), progress)
-    return pods.LocalHost(python, data, folders, secrets, gpus, config.root, variables)
+    return pods.LocalHost(python, data, folders, secrets, gpus, config.root, variables, options)
 
 
 def _stand_in(run: RunSpec, python: Path | None, cuda: bool, progress: OnProgress) -> tuple[Path, dict[str, str]]:
@@ -72,26 +78,33 @@ def _secrets(config: Config) -> dict[str, str]:
 
 
 def train(
-    config: Config, host: pods.LocalHost, progress: OnProgress, output: Callable[[bytes], object]
+    config: Config, host: pods.LocalHost, progress: OnProgress, output: Callable[[bytes], object], *some: Run
 ) -> Iterator[tuple[str, str | None]]:
     """One run after another. Yields each id with why it failed: a reason on one line, then the last output."""
-    files, runs = run_objects(replace(config.run, takes_share=False))
+    files, runs = run_objects(replace(config.run, takes_share=False), *some)
     if absent := _only_in_a_cluster(config.training.template):
         progress(Progress(f"training.podTemplate: a local run has no {', '.join(absent)}.", warning=True))
-    for objects in runs:
-        run, failure = objects.run, None
-        with claim(host.data, run.id), ExitStack() as cleanup:
-            if _has_succeeded(host.data / "runs" / run.id):
-                progress(Progress(f"{run.id} has already succeeded, so it does not train again."))
-            else:
-                swept = "".join(f", {name}={value}" for name, value in run.trial.items())
-                progress(Progress(f"Starting {run.id}{swept}: {', '.join(config.training.tasks)}"))
-                root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tfeks-")))
-                ports = machine.reserve_ports([COORDINATOR, *config.training.tasks], cleanup)
-                containers = pods.containers(objects.job, [*files, *objects.supporting], host, ports, root)
-                bytecode.supply(root / layout.LAUNCHER.lstrip("/"), host.python)
-                failure = LocalJob(objects.job, containers, Confinement(ports.values(), cleanup), output).run()
-        yield run.id, failure
+    trials = {run.id: {"trial": run.trial, "sweep": run.sweep._asdict()} for each in runs if (run := each.run).sweep}
+    with line_up(host.data, trials if len(trials) == len(runs) else {}) as claimed:
+        for objects in runs:
+            run, failure = objects.run, None
+            with claim(host.data, run.id), ExitStack() as cleanup:
+                claimed()
+                if (stored := _record(host.data / "runs" / run.id)).is_done_in(run.sweep):
+                    ended = "been pruned" if stored.status == "pruned" else "succeeded"
+                    progress(Progress(f"{run.id} has already {ended}, so it does not train again."))
+                    if run.sweep:
+                        Folder(host.data).join([run.id], run.sweep._asdict())
+                else:
+                    swept = "".join(f", {name}={value}" for name, value in run.trial.items())
+                    progress(Progress(f"Starting {run.id}{swept}: {', '.join(config.training.tasks)}"))
+                    (host.data / ".tfeks" / run.id / OPTIONS).write_text(host.options)
+                    root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tfeks-")))
+                    ports = machine.reserve_ports([COORDINATOR, *config.training.tasks], cleanup)
+                    containers = pods.containers(objects.job, [*files, *objects.supporting], host, ports, root)
+                    bytecode.supply(root / layout.LAUNCHER.lstrip("/"), host.python)
+                    failure = LocalJob(objects.job, containers, Confinement(ports.values(), cleanup), output).run()
+            yield run.id, failure
 
 
 def _only_in_a_cluster(template: Manifest) -> list[str]:
@@ -103,8 +116,8 @@ def _only_in_a_cluster(template: Manifest) -> list[str]:
     return [key for key in ("volumeMounts", "initContainers", "workingDir", "envFrom", "valueFrom") if key in used]
 
 
-def _has_succeeded(run_dir: Path) -> bool:
+def _record(run_dir: Path) -> RunRecord:
     try:
-        return record.read_json(run_dir).get("status") == "succeeded"
+        return record.read(run_dir) or RunRecord()
     except record.Unreadable as error:
         raise Failure(f"{run_dir}/{error}.") from None

@@ -15,7 +15,7 @@ from . import Checks
 checks = Checks[RunSpec]()
 _FIT = (
     *("cluster.gpuNodes", "cluster.pools", "cluster.systemNodes", "cluster.existing", "queue"),
-    *("training.enabled", "training.strategy", "training.pool", "training.sweep"),
+    *("training.enabled", "training.strategy", "training.pool", "training.sweep", "training.search"),
     *("training.worker.replicas", "training.worker.gpus", "training.worker.resources"),
     "training.parameterServer.resources.requests",
 )
@@ -131,7 +131,7 @@ def _budget(run: RunSpec) -> Iterator[Problem]:
         what = "an existing cluster's nodes" if plan.group == "existing" else types
         yield Problem(key, f"{training.budget_usd:g}, but there is no price for {what}. Use timeouts.total instead.")
     elif plan.budget_seconds is not None and plan.budget_seconds < placement.STARTUP_SECONDS:
-        seconds = plan.rounds * placement.STARTUP_SECONDS + placement.IDLE_SECONDS
+        seconds = (1 if training.prunes else plan.rounds) * placement.STARTUP_SECONDS + placement.IDLE_SECONDS
         least = math.ceil((plan.nodes or 0) * (plan.usd_per_node_hour or 0) * seconds / 36) / 100
         yield Problem(
             key,

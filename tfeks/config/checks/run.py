@@ -7,6 +7,7 @@ from ...strategies import STRATEGIES
 from .. import commands, limits, pod_template, tree
 from ..models import RunSpec
 from ..problems import Problem, show
+from ..sweep import Range
 from . import Checks, requests_above_limits
 
 checks = Checks[RunSpec]()
@@ -96,16 +97,24 @@ def _tolerations(run: RunSpec) -> Iterator[Problem]:
             yield Problem(key, "has tolerationSeconds, which needs the effect NoExecute.")
 
 
+@checks.reads("training.sweep", "training.search")
+def _trials(run: RunSpec) -> Iterator[Problem]:
+    training = run.training
+    if training.search.samples:
+        return
+    if ranges := [name for name, each in training.sweep.items() if isinstance(each, Range)]:
+        fix = "Set search.samples to the number of trials to draw, or list the values."
+        yield Problem(f"training.sweep.{ranges[0]}", f"is a range. {fix}")
+    elif training.trials > limits.TRIALS:
+        fix = "Drop values, or draw some with search.samples."
+        yield Problem("training.sweep", f"{training.trials} combinations, but the limit is {limits.TRIALS}. {fix}")
+
+
 @checks.reads("training.env", "training.secretEnv", "training.hyperparameters", "training.sweep")
 def _script_inputs(run: RunSpec) -> Iterator[Problem]:
     training = run.training
     for name in sorted(training.env.keys() & training.secret_env.keys()):
         yield Problem(f"training.env.{name}", "is also in secretEnv. Remove one.")
-    if training.trials > limits.TRIALS:
-        yield Problem(
-            "training.sweep",
-            f"{training.trials} combinations, but the limit is {limits.TRIALS}. Drop values.",
-        )
     parts = {
         "hyperparameters": training.hyperparameters,
         "sweep": training.sweep,

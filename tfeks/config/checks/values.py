@@ -30,7 +30,7 @@ def candidates(run: RunSpec) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
     """The key, the name and the values of each hyperparameter."""
     training = run.training
     for name, options in (
-        {name: (value,) for name, value in training.hyperparameters.items()} | training.sweep
+        {name: (value,) for name, value in training.hyperparameters.items()} | training.swept
     ).items():
         yield f"training.{'sweep' if name in training.sweep else 'hyperparameters'}.{name}", name, options
 

@@ -12,7 +12,7 @@ from ..problems import refuse
 _OF_THE_FOLDER = ("name", "image", "setup", "requirements", "env")
 _OF_THE_SCRIPT = (
     *("strategy", "exact", "nccl", "parameterServer", "chief", "evaluator", "successPolicy"),
-    *("hyperparameters", "hyperparameterFlags", "sweep", "resumeFrom"),
+    *("hyperparameters", "hyperparameterFlags", "sweep", "search", "resumeFrom"),
 )
 _OF_NO_EFFECT = ("--", "--frozen", "--locked", "--no-dev", "--no-sync", "--quiet", "-q")
 

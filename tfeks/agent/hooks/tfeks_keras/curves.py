@@ -52,7 +52,7 @@ def _describing(weights: int) -> dict[str, Any]:
     lines = _lines_by_weights()
     own = next((line for checksum, line in reversed(lines) if checksum == weights), None)
     last = lines[-1][1] if lines else {}
-    return own or {name: value for name, value in last.items() if not name.startswith("val_")}
+    return own or {name: value for name, value in last.items() if not name.startswith(("val_", "eval_"))}
 
 
 def is_validated(weights: int) -> bool:
@@ -64,25 +64,50 @@ def record_validation(logs: dict[str, Any], weights: int) -> None:
     _append(_BY_WEIGHTS, [weights, {**_describing(weights), **validated, "saved": True}])
 
 
+def record_evaluation(logs: dict[str, Any], weights: int) -> None:
+    """Of the script's own `evaluate`. It joins the line of the epoch that had these weights, if one had."""
+    evaluated = {f"eval_{name}": value for name, value in _as_json(_figures(logs)).items()}
+    line, is_of_an_epoch = _describing(weights), any(checksum == weights for checksum, _ in _lines_by_weights())
+    _append(_BY_WEIGHTS, [weights, {**line, **evaluated, **({} if is_of_an_epoch else {"saved": True})}])
+    old, new = (json.dumps(each).encode() + b"\n" for each in (line, {**line, **evaluated}))
+    if is_of_an_epoch and old in (lines := _lines()):
+        with task.replacing(_METRICS) as file:
+            file.writelines(new if each == old else each for each in lines)
+
+
+def describe_evaluated() -> None:
+    """For a script that has only evaluated."""
+    for _, line in _lines_by_weights()[-1:]:
+        _append(_METRICS, line)
+
+
 def describe_saved(weights: int) -> None:
-    """Ends metrics.jsonl with the figures of the model that is saved, if those are not the last epoch's."""
-    line, lines = _describing(weights), _lines_by_weights()
-    if line and (line.get("saved") or line != lines[-1][1]):
+    """Ends metrics.jsonl with the figures of the model that is saved, if those are not its latest."""
+    line, ours = _describing(weights), [row for row in map(_row, _lines()) if "fit" in row and "epoch" in row]
+    latest = {name: value for row in ours if row["fit"] == ours[-1]["fit"] for name, value in row.items()}
+    if line and line != latest:
         _append(_METRICS, {**line, "saved": True})
 
 
 def forget_after(fit: int, epoch: int) -> None:
     """Drops the lines of epochs that are about to be trained again, and a line that a kill cut short."""
-    lines = _METRICS.read_bytes().splitlines(keepends=True) if _METRICS.exists() else []
-    kept = [line for line in lines if line.endswith(b"\n") and not _is_after(line, fit, epoch)]
+    lines = _lines()
+    kept = [line for line in lines if line.endswith(b"\n") and not _is_after(_row(line), fit, epoch)]
     if kept != lines:
         with task.replacing(_METRICS) as file:
             file.writelines(kept)
 
 
-def _is_after(line: bytes, fit: int, epoch: int) -> bool:
-    try:
-        entry = json.loads(line)
-        return bool(entry["fit"] == fit and entry["epoch"] > epoch)
-    except (ValueError, KeyError, TypeError):  # the script's own
-        return False
+def _is_after(row: dict[str, Any], fit: int, epoch: int) -> bool:
+    return row.get("fit") == fit and isinstance(row.get("epoch"), (int, float)) and row["epoch"] > epoch
+
+
+def _lines() -> list[bytes]:
+    return _METRICS.read_bytes().splitlines(keepends=True) if _METRICS.exists() else []
+
+
+def _row(line: bytes) -> dict[str, Any]:
+    """The script may write there too."""
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(line))
+    return {}

@@ -12,7 +12,21 @@ from typing import Any
 
 import keras
 
-from . import devices, ending, files, peers, refusals, result, seeds, speed, state, task, termination, vocabularies
+from . import (
+    curves,
+    devices,
+    ending,
+    files,
+    peers,
+    refusals,
+    result,
+    seeds,
+    speed,
+    state,
+    task,
+    termination,
+    vocabularies,
+)
 from .devices import replicas
 from .feeding import sharing, sources
 from .keeper import Keeper
@@ -90,8 +104,17 @@ def _evaluate(evaluate: Callable[..., Any], model: Any, *arguments: Any, **optio
         with _inside("evaluate", model):
             return evaluate(model, **options)
     with _together("evaluate", model):
-        callbacks = _own(_callbacks(options), Meetings())
-        return evaluate(model, **options | {"callbacks": callbacks, "verbose": _verbosity(options)})
+        figures = _Figures()
+        callbacks = [*_own(_callbacks(options), Meetings()), figures]
+        found = evaluate(model, **options | {"callbacks": callbacks, "verbose": _verbosity(options)})
+    if task.IS_LEAD and not _keepers:  # in a fit, its epoch has no line yet
+        curves.record_evaluation(figures.logs, state.checksum(model))
+    return found
+
+
+class _Figures(keras.callbacks.Callback):  # type: ignore[misc]
+    def on_test_end(self, logs: Any = None) -> None:
+        self.logs = dict(logs or {})
 
 
 def _predict(predict: Callable[..., Any], model: Any, *arguments: Any, **options: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from . import curves, files, identity, inheritance, state, task, termination
+from . import curves, files, identity, inheritance, speed, state, task, termination
 from .checkpoint import Checkpoint
 from .devices import replicas
 from .meetings import Meetings
@@ -101,6 +101,8 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         """Of training or of validation. The script's callbacks have all seen the batch before."""
         if self.saved:
             self._rejoin_epoch(self.saved)
+        if not self._trained and (batches := self.epochs.num_batches):
+            speed.note_epochs(self._epoch + (self._step.batches - self._epoch_began) / batches, self._last_epoch)
         if self._step.batches == self._epoch_began:
             termination.hold()
         elif not self._model.stop_training:  # on JAX `model` would fetch the weights from the step
@@ -137,6 +139,7 @@ class Keeper(keras.callbacks.Callback):  # type: ignore[misc]
         self.step, self._epoch_began = self.step + self._step.batches - self._epoch_began, self._step.batches
         ending = self.meetings.after_epoch(self.model)
         self._validation = getattr(self.model, "_eval_epoch_iterator", None)
+        speed.note_epochs(self._epoch, self._last_epoch)
         if task.IS_LEAD:
             curves.record(self._fit, self._epoch, self.step, logs or {}, state.checksum(self.model))
         if not self.model.stop_training and (ending or self._checkpoint.is_due(in_epoch=False)):

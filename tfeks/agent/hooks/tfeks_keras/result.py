@@ -30,6 +30,8 @@ def finish() -> None:
             inheritance.finish()
             _publish(model, spec)
             curves.describe_saved(state.checksum(model))
+    elif task.IS_LEAD:
+        curves.describe_evaluated()
 
 
 def _publish(model: Any, spec: Any) -> None:

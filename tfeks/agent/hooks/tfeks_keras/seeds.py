@@ -1,4 +1,4 @@
-"""The same "unseeded" random numbers on every worker and in every attempt of a run.
+"""The same "unseeded" random numbers on every worker, in every attempt of a run and in every trial of a sweep.
 
 A script that splits its data at random must hold out the same examples everywhere, and again after a restart. A seed
 that the script sets itself replaces ours. TensorFlow's global seed is left unset, because with it the random
@@ -7,27 +7,33 @@ operations in a `tf.data` pipeline repeat themselves in every epoch.
 
 from __future__ import annotations
 
-import os
 import random
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
 from typing import Any
 
 import tfeks_imports as imports
+import tfeks_seeds
 
 from . import task
 
 _KEPT = task.CHECKPOINTS / "seed"
-SEED = int(_KEPT.read_text()) if _KEPT.exists() else zlib.crc32(os.fsencode(task.RUN_DIR.name))
+_KEPT_FOR_WEIGHTS = task.CHECKPOINTS / "seed-of-weights"  # a trial's, which it does not share
+_OWN = tfeks_seeds.of(task.RUN_DIR.name)
+if _KEPT.exists():
+    SEED, _FOR_WEIGHTS = (
+        int(_KEPT.read_text()),
+        int(_KEPT_FOR_WEIGHTS.read_text()) if _KEPT_FOR_WEIGHTS.exists() else None,
+    )
+else:
+    SEED, _FOR_WEIGHTS = (tfeks_seeds.of(tfeks_seeds.SWEEP), _OWN) if tfeks_seeds.SWEEP else (_OWN, None)
 _source = random.Random(f"{SEED} generators")
 
 
 def share() -> None:
-    random.seed(SEED)
-    os.register_at_fork(after_in_child=_source.seed)
-    imports.after("numpy.random", _seed_numpy)
+    tfeks_seeds.share(SEED, _source)
+    if _FOR_WEIGHTS is not None:
+        tfeks_seeds.spare_weights(_FOR_WEIGHTS)
     imports.after("tensorflow.python.data.util.random_seed", _seed_datasets)
 
 
@@ -37,14 +43,10 @@ def fresh() -> int:
 
 def keep() -> None:
     """With the checkpoints, so that a run that continues from them holds out the same examples."""
-    if not _KEPT.exists():
-        with task.replacing(_KEPT) as file:
-            file.write(str(SEED).encode())
-
-
-def _seed_numpy(module: ModuleType) -> None:
-    module.seed(SEED)
-    module.bit_generator.randbits = _source.getrandbits  # where default_rng() gets its entropy
+    for path, seed in ((_KEPT_FOR_WEIGHTS, _FOR_WEIGHTS), (_KEPT, SEED)):
+        if seed is not None and not path.exists():
+            with task.replacing(path) as file:
+                file.write(str(seed).encode())
 
 
 def _seed_datasets(module: Any) -> None:

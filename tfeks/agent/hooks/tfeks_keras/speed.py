@@ -1,16 +1,18 @@
-"""Where the time of the latest epoch has gone, for `tfeks status`."""
+"""How far the fit has got, and where the time of its latest epoch has gone, for `tfeks status`."""
 
 from __future__ import annotations
 
 import json
 import time
+from pathlib import Path
 
 from . import task
 
-_FILE = task.STATE_DIR / "speed.json"  # the launcher reads it
+_FILE, _EPOCHS = task.STATE_DIR / "speed.json", task.STATE_DIR / "epochs.json"  # the launcher reads them
 _INTERVAL = 10  # seconds
 _undivided: dict[bool, str] = {}  # the cause for the training's input, and for any other
 in_fit = False
+_noted = 0.0
 
 
 def note_undivided(cause: str) -> None:
@@ -20,6 +22,19 @@ def note_undivided(cause: str) -> None:
 
 def begin_fit() -> None:
     _undivided.clear()
+
+
+def note_epochs(done: float, total: int) -> None:
+    global _noted
+    if task.IS_LEAD and (done % 1 == 0 or time.monotonic() - _noted > _INTERVAL / 2):
+        _noted = time.monotonic()
+        _write(_EPOCHS, [round(done, 4), total])
+
+
+def _write(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".partial").write_text(json.dumps(value))
+    path.with_suffix(".partial").replace(path)
 
 
 class Meter:
@@ -58,6 +73,4 @@ class Meter:
             "communication": None if talked is None else min((talked - self._talked) / seconds, 1 - waiting),
             "undivided": _undivided.get(True, ""),
         }
-        _FILE.parent.mkdir(parents=True, exist_ok=True)
-        _FILE.with_suffix(".partial").write_text(json.dumps(figures))
-        _FILE.with_suffix(".partial").replace(_FILE)
+        _write(_FILE, figures)
