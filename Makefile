@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export NO_GCE_CHECK := true
 export PULUMI_SKIP_UPDATE_CHECK := true
 
-.PHONY: run setup lint test cluster-tools test-cluster bench docs lock
+.PHONY: run setup lint test cluster-tools test-cluster bench picture docs lock
 
 # Train the stack's run on this machine.
 run: setup
@@ -45,6 +45,10 @@ test-cluster: cluster-tools
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks local keras
 	$(HARNESS) $(BIN)/python -m benchmarks cluster
+
+# docs/status.svg, from a real sweep.
+picture: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.picture
 
 docs: setup
 	$(BIN)/python -m tfeks.config.reference docs/reference/configuration.md

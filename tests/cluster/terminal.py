@@ -13,7 +13,7 @@ from pathlib import Path
 _CURSOR_QUERY = b"\x1b[6n"
 
 
-def run(command: str, answers: dict[str, str], cwd: Path, env: dict[str, str]) -> tuple[int, str]:
+def run(command: str, answers: dict[str, str], cwd: Path, env: dict[str, str], *, raw: bool = False) -> tuple[int, str]:
     """`answers` has what to type after each prompt, which is a pattern. Returns the exit status and plain output."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 200, 200, 0, 0))
@@ -27,7 +27,7 @@ def run(command: str, answers: dict[str, str], cwd: Path, env: dict[str, str]) -
                 terminal.write(b"\x1b[200;200R" * chunk.count(_CURSOR_QUERY))
                 for prompt in [each for each in pending if re.search(each, _plain(shown))]:
                     terminal.write(f"{pending.pop(prompt)}\r".encode())
-    return process.returncode, _plain(shown)
+    return process.returncode, shown.decode() if raw else _plain(shown)
 
 
 def _plain(output: bytes) -> str:

@@ -2,31 +2,40 @@
 
 import json
 import signal
+import socket
+import subprocess
 from urllib.parse import urlencode, urlsplit
 
 import psutil
+import pytest
 
 from tests.cluster.commands import ROOMY, get, started, submit, tfeks
 from tests.cluster.harness import access
-from tests.support import RunDirectory, wait_for
+from tests.cluster.members import Member
+from tests.support import TFEKS, RunDirectory, wait_for
+
+ON_DEMAND = "--selector=app.kubernetes.io/component=tensorboard-on-demand"
+KILLED = """
+import os, sys, tfeks
+from tfeks.backends.kubernetes import tensorboard
+tensorboard._LEASE_SECONDS, tensorboard.forward = 3, lambda *_: os.kill(os.getpid(), 9)
+tfeks.Client().tensorboard(run=sys.argv[1]).__enter__()
+"""
 
 
-def test_the_examples_curve_is_served_on_loopback_only(deployment):
-    submit(deployment, enabled=False)
-    assert "tensorboard.enabled" in tfeks(deployment, "tensorboard", status=1).stderr
-    worker = {"replicas": 1, "gpus": 0, "resources": ROOMY}
-    (run,) = submit(
-        deployment,
-        image=access.TENSORFLOW_IMAGE,
-        worker=worker,
-        enabled=True,
-        sections={"tensorboard": {"enabled": True}},
-    )
+def test_a_member_gets_the_examples_curve_on_demand_and_on_loopback_only(deployment):
+    member, worker = Member(deployment, "ada"), {"replicas": 1, "gpus": 0, "resources": ROOMY}
+    sections = {"cluster": {"members": [member.name]}}
+    (run,) = submit(deployment, image=access.TENSORFLOW_IMAGE, worker=worker, sections=sections)
+    deployment.project.env["KUBECONFIG"] = str(member.kubeconfig)
     with started(deployment, "tensorboard", "--port", "0") as forward:
         url = forward.stdout.readline().strip()
         listening = [each.laddr for each in psutil.Process(forward.pid).net_connections() if each.status == "LISTEN"]
         assert listening == [("127.0.0.1", urlsplit(url).port)]
-        tfeks(deployment, "wait")
+        (pod,) = deployment.get("pods", ON_DEMAND)["items"]
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection((pod["status"]["podIP"], 6006))
+        tfeks(deployment, "wait", run)
         metrics = RunDirectory(deployment.volume / "runs" / run).metrics
         expected = [(each["step"], round(each["accuracy"], 4)) for each in metrics]
         assert len(expected) > 1
@@ -41,3 +50,8 @@ def test_the_examples_curve_is_served_on_loopback_only(deployment):
         assert len(get(f"{url}index.js")) > 2**20
         forward.send_signal(signal.SIGTERM)
         assert forward.wait() == 0
+    wait_for(lambda: not deployment.get("jobs,pods", ON_DEMAND)["items"], "its pod to go", timeout=45)
+
+    where = {"cwd": deployment.project.directory, "env": deployment.project.env}
+    assert subprocess.run([TFEKS[0], "-c", KILLED, run], **where).returncode == -signal.SIGKILL
+    wait_for(lambda: not deployment.get("jobs,pods", ON_DEMAND)["items"], "its Job to expire", timeout=90)

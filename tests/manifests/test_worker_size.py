@@ -1,6 +1,7 @@
 """The CPU and memory that a worker gets where the user has set none."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -138,10 +139,10 @@ def test_thread_pools_follow_the_share_unless_a_parameter_server_would_get_them_
     assert [launch(config(more=more).run)["cores"] for more in ({}, SERVERS)] == [95, 3]
 
 
-def test_local_workers_do_not_get_the_threads_of_a_node(monkeypatch):
+def test_local_workers_do_not_get_the_threads_of_a_node(monkeypatch, tmp_path):
     rendered = []
     monkeypatch.setattr(local_training, "run_objects", lambda spec: rendered.append(spec) or ([], []))
-    list(local_training.train(config(), None, print, print))
+    list(local_training.train(config(), SimpleNamespace(data=tmp_path), print, print))
     assert [launch(spec)["cores"] for spec in rendered] == [3]
 
 

@@ -23,6 +23,7 @@ class SweepStatus(NamedTuple):
     """The fields are those of `sweeps` in `tfeks status --json`."""
 
     id: str
+    keys: list[str]  # that are swept
     trials: list[str]  # the best first
     ranked: int  # how many of those have a rank
     ranking: Ranking | None
@@ -103,6 +104,7 @@ def summary(group: Group, metric: str | None = None, ascending: bool | None = No
     costs = [run.cost_usd for run in trials if run.cost_usd is not None]
     return SweepStatus(
         sweep.id,
+        sweep.keys,
         [*(run.id for run in scored), *rest],
         len(scored),
         ranking,

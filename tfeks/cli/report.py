@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cache
 
@@ -15,7 +16,7 @@ from ..agent.volume.wire import Message
 from ..backends import speed
 from ..backends.base import Serving
 from ..backends.overview import Status
-from ..backends.status import RunStatus
+from ..backends.status import RunStatus, typed
 from ..backends.sweeps import Ranking, SweepStatus
 from ..config.values import format_duration
 from ..text import count, line, plain, sentence
@@ -116,7 +117,7 @@ def overview(status: Status, *, together: bool, most: int | None = None) -> Iter
     by_id, parts = {run.id: run for run in status.runs}, []
     for sweep in () if together else status.sweeps:
         ranks = {run: place for place, run in enumerate(sweep.trials[: sweep.ranked], 1)}
-        trials = [by_id[run] for run in sweep.trials]
+        trials = [replace(by_id[run], trial=_swept(by_id[run], sweep.keys)) for run in sweep.trials]
         parts.append(table(trials, sweep.ranking, ranks, summary(sweep, trials), most))
     in_sweeps = {run for sweep in status.sweeps for run in sweep.trials if not together}
     if others := [run for run in status.runs if run.id not in in_sweeps]:
@@ -125,6 +126,12 @@ def overview(status: Status, *, together: bool, most: int | None = None) -> Iter
     for number, part in enumerate(parts):
         yield from [""] * bool(number)
         yield from part
+
+
+def _swept(run: RunStatus, keys: Sequence[str]) -> Message:
+    """It may have started by itself, or in a sweep over other keys."""
+    given = (typed(run.settings, "hyperparameters", dict) or {}) | run.trial
+    return {key: given[key] for key in keys if key in given}
 
 
 def summary(sweep: SweepStatus, among: Sequence[RunStatus]) -> list[str]:
@@ -136,7 +143,7 @@ def summary(sweep: SweepStatus, among: Sequence[RunStatus]) -> list[str]:
     if sweep.best and sweep.ranking:
         best, so_far = runs[sweep.best], " so far" * bool(sweep.states.keys() & {"waiting", "running"})
         score = _pairs({sweep.ranking.metric: best.metrics[sweep.ranking.metric]}, digits=4)
-        lines.append(f"Best{so_far}: {line(best.id)}, with {score} at {_pairs(best.trial)}.")
+        lines.append(f"Best{so_far}: {line(best.id)}, with {score} at {_pairs(_swept(best, sweep.keys))}.")
     elif not sweep.ranked and (
         names := metrics.by_interest(name for run in sweep.trials for name in runs[run].metrics)
     ):

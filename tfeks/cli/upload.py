@@ -8,7 +8,7 @@ import typer
 from ..agent import layout
 from ..text import line
 from .common import HERE, CwdOption, StackOption
-from .connection import open_client
+from .connection import DataOption, LocalOption, open_client
 
 
 def command(
@@ -16,9 +16,11 @@ def command(
     dest: Annotated[
         str | None, typer.Argument(help=f"Its path on the volume, below {layout.DATA}. Default: its own name.")
     ] = None,
+    local: LocalOption = False,
+    data: DataOption = None,
     stack: StackOption = None,
     cwd: CwdOption = HERE,
 ) -> None:
     """Copy a file or a folder to the volume, where runs see it below /data."""
-    with open_client(cwd, stack) as client:
+    with open_client(cwd, stack, local, data) as client:
         print(line(client.upload(src, dest)))

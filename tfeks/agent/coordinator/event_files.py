@@ -15,8 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_FOLDERS, _ENTRIES_PER_FOLDER = 300, 500  # a dataset may be unpacked beside the logs
-_LIKELY = re.compile(r"log|run|board|^tb|version|summar|out|result|event|^code$|^home$", re.IGNORECASE)
+_FOLDERS, _ENTRIES, _ENTRIES_PER_FOLDER = 300, 20_000, 2000  # a dataset may be unpacked beside the logs
 _NOT_THIS_TRY = ("earlier", "attempts", "__pycache__")
 _SPLITS = {"validation": "val_", "valid": "val_", "val": "val_", "eval": "eval_", "test": "test_"}  # a folder each
 _NO_METRIC = re.compile(r"hp_metric|evaluation_.*_vs_iterations")  # Lightning's placeholder, and Keras's repeat
@@ -27,18 +26,19 @@ _NUMBERS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # by DataType
 
 def find(roots: Sequence[Path], since: float) -> list[Path]:
     """The oldest first. A file from before `since` came with the code, or with another run's checkpoints."""
-    found, folders = [], [(False, 0, str(root)) for root in roots]
+    found, folders, seen = [], [(1, str(root)) for root in roots], 0
     for _ in range(_FOLDERS):
-        if not folders:
+        if not folders or seen > _ENTRIES:
             break
-        _, depth, folder = heapq.heappop(folders)
-        with suppress(OSError), os.scandir(folder) as entries:
-            for entry in itertools.islice(entries, _ENTRIES_PER_FOLDER):
-                if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_THIS_TRY:
-                    is_likely = _LIKELY.search(entry.name) or _LIKELY.search(os.path.basename(folder))
-                    heapq.heappush(folders, (not is_likely, depth + 1, entry.path))
-                elif "tfevents" in entry.name and entry.is_file(follow_symlinks=False):
-                    found.append((entry.stat().st_mtime, Path(entry.path)))
+        rivals, folder = heapq.heappop(folders)  # one among hundreds of its kind is a dataset's, and comes last
+        with suppress(OSError), os.scandir(folder) as listing:
+            entries = list(itertools.islice(listing, _ENTRIES_PER_FOLDER))
+            inner = [each for each in entries if each.is_dir(follow_symlinks=False) and each.name not in _NOT_THIS_TRY]
+            for each in inner:
+                heapq.heappush(folders, (rivals * len(inner), each.path))
+            seen += len(entries)
+            files = [each for each in entries if "tfevents" in each.name and each.is_file(follow_symlinks=False)]
+            found += [(each.stat().st_mtime, Path(each.path)) for each in files]
     return [path for changed, path in sorted(found) if changed >= since]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ _CURVES = 12  # in the summary
 class Monitor:
     def __init__(self, spec: Launch, work_dir: Path, created: float) -> None:
         self._spec, self._roots, self._created = spec, [spec.run_dir, work_dir], created
-        self._mask = Redactor(spec.secret_values).mask
+        self._mask = lru_cache(4096)(Redactor(spec.secret_values).mask)
         self._lines = curves.Lines(spec.run_dir / metrics.FILE)
         self._files: dict[Path, EventFile] = {}
         self._of_events: dict[str, Curve] = {}
@@ -33,7 +34,7 @@ class Monitor:
 
     @property
     def curves(self) -> dict[str, Curve]:
-        return {**self._of_events, **self._lines.curves}
+        return {self._mask(name): curve for name, curve in {**self._of_events, **self._lines.curves}.items()}
 
     def begin_attempt(self) -> None:
         self._pace, self._began = progress.Pace(), time.monotonic()
