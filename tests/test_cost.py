@@ -190,9 +190,3 @@ def test_prices_of_another_region_are_pointed_out():
 def test_estimate_is_plain_json():
     exported = estimate(config()).as_dict()
     assert json.loads(json.dumps(exported)) == exported
-
-
-@pytest.mark.parametrize("wait", [True, False])
-def test_budget_warns_when_pulumi_would_submit_some_trials_late(wait):
-    warnings = config(**sweep(12), budgetUsd=10, wait=wait).warnings
-    assert any("--parallel 12" in warning.message for warning in warnings) == wait

@@ -56,7 +56,8 @@ def test_on_recorded_curves_every_decision_is_optunas(sweep, metric, direction, 
         live[number][1] = epoch = epoch + 1
         trial.report(value := curves[number][epoch - 1], epoch)
         ours.report(str(number), epoch=epoch, **{metric: value})
-        assert bool(ours.entries[str(number)].behind) == (pruned := trial.should_prune()), (number, epoch)
+        pruned = trial.should_prune()
+        assert bool(ours.entries[str(number)].behind) == pruned, (number, epoch)
         if pruned or epoch == 27:
             study.tell(trial, None if pruned else value, state=optuna.trial.TrialState(2 if pruned else 1))
             ends.append(epoch)

@@ -124,7 +124,7 @@ class Run:
 
     @property
     def verdict(self):
-        return next((each for each in self.actions[-1:] if isinstance(each, e.Succeed | e.Fail)), None)
+        return next((each for each in self.actions[-1:] if isinstance(each, e.Succeed | e.Prune | e.Fail)), None)
 
     @property
     def summary(self):
@@ -218,6 +218,25 @@ def test_a_worker_that_serves_restarts_alone_and_those_lost_together_count_once(
     run = Run(SERVED).start().play(("exit", LEAD, -9), ("lose", OTHER), ("join", OTHER), 1)
     started = [each.task for each in run.actions if isinstance(each, e.Start)]
     assert (started, run.restarts) == ([CHIEF, LEAD, OTHER, SERVER, LEAD, OTHER], 1)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "verdict"),
+    [
+        ([], e.Prune),
+        ([("exit", OTHER, 1)], e.Prune),
+        ([("lose", OTHER)], e.Prune),
+        ([("exit", LEAD), ("exit", OTHER)], e.Succeed),
+    ],
+)
+def test_pruning_spends_no_retry_and_spares_a_run_that_ends_while_it_saves(meanwhile, verdict):
+    run = Run().start().play(("facts", OTHER, "joined"), ("freeze",))
+    run.deliver(e.Tick(ending=e.Prune("behind")))
+    run.play(*meanwhile).answers = True
+    run.deliver(e.Tick(ending=e.Prune("behind")))
+    orders = [each.order for each in run.actions if isinstance(each, e.Ask)]
+    assert (type(run.verdict), run.failures, run.restarts) == (verdict, 0, 0)
+    assert (orders[1:] == ["settle", "interrupt", "keep"]) == (verdict is e.Prune)
 
 
 def test_restarts_after_losses_are_bounded():

@@ -106,6 +106,16 @@ def test_a_trial_that_is_added_later_fails_before_it_trains_if_the_budget_is_spe
     assert (local.run().returncode, added.record["status"]) == (0, "succeeded")
 
 
+def test_a_live_trial_ends_when_the_others_have_spent_the_budget(local):
+    local.configure(SCRIPT, **KEYS, sweep={"x": [1]}, budgetUsd=1, timeouts={"stall": "10s"}, backoffLimit=100)
+    run = local.run_directory()
+    with local.start():
+        run.wait_for_start("worker-0")
+        with sweeps.editing(local.data, run.record["sweeps"][0]["id"]) as entries:
+            entries["other"] = sweeps.Entry(spans=[Span(0, 7200, 1, 1, 0.526)])
+    assert (run.record["status"], "used its budgetUsd" in run.record["reason"]) == ("failed", True)
+
+
 def test_a_metric_that_nothing_reports_costs_one_trial_and_not_the_whole_sweep(local):
     local.configure(SCRIPT, **KEYS, sweep={"x": [2, 1.5]}, search={"earlyStop": True, "metric": "val_los"})
     done, (first, second) = local.run(), local.run_directories()
@@ -121,18 +131,20 @@ def test_a_run_that_had_succeeded_by_itself_is_ranked_in_a_sweep_that_includes_i
 
 
 def test_a_script_that_only_writes_event_files_is_ranked_drawn_and_given_its_progress(local):
-    script = f"""
-        import shutil
-        shutil.copytree({str(REPOSITORY / "tests/fixtures/event-files/transformers")!r}, "out/runs/a", copy_function=shutil.copy)
-    """
+    events = str(REPOSITORY / "tests/fixtures/event-files/transformers")
+    script = f"import shutil; shutil.copytree({events!r}, 'out/runs/a', copy_function=shutil.copy)"
     local.configure(
-        script, **KEYS | {"hyperparameters": {"num_train_epochs": 3}}, sweep={"x": [1]}, hyperparameterFlags=False
+        script,
+        **KEYS | {"hyperparameters": {"num_train_epochs": 3}},
+        sweep={"x": [1]},
+        hyperparameterFlags=False,
+        secretEnv={"KEY": "samples_per_second"},
     )
     assert local.run().returncode == 0
     (run,), ranking = status(local)["runs"], status(local)["ranking"]
     assert (run["rank"], ranking["metric"], run["metrics"]["eval/accuracy"]) == (1, "eval/accuracy", 0.984375)
     shown = local.in_process("status", "--local", run["id"]).stdout
-    assert "epoch 3/3" in shown and "step 24" in shown
+    assert "epoch 3/3" in shown and "step 24" in shown and "samples_per_second" not in shown
 
 
 TORCH = """

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 import yaml
+from tfeks.infra.model_check import require_model
 
 from tests import environments
 from tests.support import REPOSITORY, RunDirectory, write_files
 from tfeks.config import load
-from tfeks.infra.model_check import require_model
 from tfeks.manifests import serving
 
 PAGE = (REPOSITORY / "docs/guides/winner.md").read_text()

@@ -73,14 +73,6 @@ def _training(run: RunSpec) -> Iterator[Problem]:
     yield from kernels.image_warnings(run)
     if training.strategy == "pytorch" and gpus > 1 and not re.search(r"torchrun|torch\.distributed", str(command)):
         yield Problem("training.command", f"starts one process for {gpus} GPUs. Use [torchrun, train.py].")
-    if (
-        training.budget_usd and training.wait and training.trials > 4 and not run.platform.queue
-    ):  # Pulumi's default on one core
-        yield Problem(
-            "training.budgetUsd",
-            "with wait, Pulumi holds back Jobs beyond its --parallel limit, and their deadlines start late. "
-            f"To keep the cap, run `pulumi up --parallel {training.trials}`, or use `tfeks wait` instead.",
-        )
     if training.search.model_fields_set and "sweep" not in training.model_fields_set:
         yield Problem("training.search", "has no effect without a sweep. Remove it, or add training.sweep.")
     if training.priority != "normal" and not run.platform.queue:

@@ -123,3 +123,12 @@ def test_a_run_has_not_ended_while_its_pods_are_being_stopped():
     stopping = Job(job("SuccessCriteriaMet"))
     assert (status_of("a", None, stopping).state, stopping.ended) == ("succeeded", False)
     assert Job(job("SuccessCriteriaMet", "Complete")).ended
+
+
+@pytest.mark.parametrize(
+    ("early_stop", "record", "state"),
+    [(True, "pruned", "pruned"), (True, "succeeded", "succeeded"), (True, None, "unknown"), (False, None, "succeeded")],
+)
+def test_a_complete_job_is_no_success_until_the_volume_says_that_it_was_not_pruned(early_stop, record, state):
+    launch = {"trial": {"x": 1}, "settings": {}, "sweep": {"id": "s", "early_stop": early_stop}}
+    assert status_of("a", record and stored(status=record), Job(job("Complete"), launch=launch)).state == state

@@ -18,6 +18,7 @@ from ..volume.curves import Curve
 from . import event_files, progress
 from .event_files import EventFile
 
+_LAST_SECONDS = 10  # a script that has failed the run may still be writing
 _CURVES = 12  # in the summary
 
 
@@ -50,7 +51,7 @@ class Monitor:
             self._search_at = now + min(max((now - self._began) / 10, 0.5), 60)
             for path in event_files.find(self._roots, self._created):
                 self._files.setdefault(path, EventFile(path))
-        while self._read() and last:
+        while self._read() and last and time.monotonic() < now + _LAST_SECONDS:
             pass
         if at := self._position():
             self._progress = {**at._asdict(), "ends": self._pace.ends(at, time.time())}

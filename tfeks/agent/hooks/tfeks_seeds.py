@@ -48,11 +48,11 @@ def spare_weights(seed: int | None) -> None:
     """Keras seeds its layers from `random`. A deeper model would also shift a split that comes after it."""
     source, plain = SimpleNamespace(randint=random.Random(seed).randint), random.seed
 
-    @functools.wraps(plain)
     def seeded_by_script(*arguments: Any, **options: Any) -> None:
         source.randint = random.randint
         plain(*arguments, **options)
 
+    seeded_by_script.__module__, seeded_by_script.__qualname__ = "random", "seed"  # for pickle
     random.seed = seeded_by_script
     imports.after("keras.src.random.seed_generator", lambda module: setattr(module, "python_random", source))
 
