@@ -32,7 +32,8 @@ class Search:
         for number, row in enumerate(rows, 1):
             if self.report(run, **row):
                 return number
-        self.entries[run].finished = True
+        self.entries[run].rule = self.sweep.rule
+        self.warning = halving.finish(self.sweep, run, self.curves[run], self.entries)
         return None
 
 
@@ -111,6 +112,15 @@ def test_the_mode_overrules_the_name(mode, pruned):
     search = Search("score", mode)
     search.train("first", epochs(9, score=1))
     assert search.train("higher", epochs(9, score=2)) == pruned
+
+
+def test_later_trials_are_refused_only_while_none_has_ever_reported_the_metric():
+    search = Search("score")
+    search.train("first", epochs(3, scor=1))
+    assert halving.refusal(search.sweep, search.entries).endswith("one of: scor")
+    assert halving.refusal(search.sweep._replace(metric="scor"), search.entries) == ""
+    search.train("one epoch", epochs(1, score=1))
+    assert ("only once" in search.warning, halving.refusal(search.sweep, search.entries)) == (True, "")
 
 
 def span(began_minutes, ended_minutes, nodes=1.0, most=4):

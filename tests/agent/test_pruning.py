@@ -59,6 +59,7 @@ def test_a_pruned_trial_keeps_a_whole_checkpoint_stays_pruned_and_can_be_retried
     assert local.tfeks("retry", "--local", bad.path.name).stdout == f"{bad.path.name} succeeded.\n"
     assert ([row["epoch"] for row in bad.metrics], bad.text("outputs/model.txt")) == (list(range(7)), "whole")
     assert status(local)["sweeps"][0]["states"] == {"succeeded": 3}
+    assert "was pruned" in local.tfeks("retry", "--local", bad.path.name, "--from-scratch").stdout
     local.in_process("rm", "--local", found["sweeps"][0]["id"], "--all", "--yes")
     assert (status(local)["runs"], list(local.data.glob(".tfeks/sweeps/*.json"))) == ([], [])
 

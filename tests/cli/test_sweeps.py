@@ -12,7 +12,9 @@ from tests.cluster.commands import get
 from tests.support import REPOSITORY, TFEKS, wait_for
 from tfeks.backends.local import lock
 from tfeks.backends.local.backend import LocalBackend
+from tfeks.cli.screen import Screen
 from tfeks.client import Client
+from tfeks.text import plain
 
 
 @pytest.fixture
@@ -120,6 +122,15 @@ def test_watch_reads_again_only_what_is_live_and_ends_with_it(local, two_sweeps,
         store("a-6", 1, [0.1])
         store("a-1", 1, [0.01])
     assert [status.sweeps[0].best for status in statuses] == ["a-6"]
+
+
+def test_on_a_terminal_watch_fits_a_large_sweep_with_its_live_trial_and_its_curve(local, store, two_sweeps):
+    for number in range(60):
+        store(f"b-{number}", 3, [2, 1], "running" if number == 59 else "succeeded")
+    with lock.claim(local.data, "b-59"), Client(local.directory, local=True) as client:
+        lines = [*map(plain, Screen(client, False, True, None).lines(client.status(), height=30))]
+    assert len(lines) <= 30 and "... and 48 more" in lines and not any("a-sweep-1" in text for text in lines)
+    assert [text.split()[0] for text in lines if "b-59" in text] == ["60", "b-59"]
 
 
 @pytest.mark.slow

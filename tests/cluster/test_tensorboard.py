@@ -55,3 +55,10 @@ def test_a_member_gets_the_examples_curve_on_demand_and_on_loopback_only(deploym
     where = {"cwd": deployment.project.directory, "env": deployment.project.env}
     assert subprocess.run([TFEKS[0], "-c", KILLED, run], **where).returncode == -signal.SIGKILL
     wait_for(lambda: not deployment.get("jobs,pods", ON_DEMAND)["items"], "its Job to expire", timeout=90)
+
+
+def test_the_stacks_own_tensorboard_is_used_where_there_is_one(deployment):
+    submit(deployment, enabled=False, image=access.TENSORFLOW_IMAGE, sections={"tensorboard": {"enabled": True}})
+    with started(deployment, "tensorboard", "--port", "0") as forward:
+        assert b"/data/runs" in get(f"{forward.stdout.readline().strip()}data/environment")
+        assert not deployment.get("jobs", ON_DEMAND)["items"]

@@ -57,14 +57,23 @@ def _lost(value: float, values: list[float], lower: bool) -> str:
     return f"was not {f'among the best {places}' if places > 1 else 'the best'} of the {len(ranked)} trials so far"
 
 
-def refusal(sweep: Sweep, entries: Mapping[str, Entry]) -> str:
-    """Why no trial can ever be pruned, once one has shown all that the script reports."""
-    finished = [each for each in entries.values() if each.finished]
-    names = list(dict.fromkeys(name for each in finished for name in each.names))
-    if not finished or (sweep.metric in names if sweep.metric else metrics.preferred(names)):
+def finish(sweep: Sweep, run: str, curves: Mapping[str, Curve], entries: dict[str, Entry]) -> str:
+    """Once it has trained to its end. Returns why nothing could have pruned it, if that is so."""
+    judge(sweep, run, curves, entries)
+    own, names = entries[run], metrics.by_interest(curves)
+    own.finished, metric = True, sweep.metric or metrics.preferred(names)
+    if not sweep.early_stop or own.reports > 1:
         return ""
-    wanted = sweep.metric or "an accuracy or a loss"
-    cause = f"search.earlyStop needs {wanted} as a trial goes on, and the trials that have ended did not report that"
-    if names:
-        return f"{cause}. Set search.metric to one of: {', '.join(names[:20])}"
-    return f"{cause}. Write it to $TFEKS_RUN_DIR/{metrics.FILE} or for TensorBoard in each epoch, or remove earlyStop"
+    if metric in names:
+        return f"search.earlyStop compares trials as they go on, but this one reported {metric} only once"
+    cause = f"search.earlyStop needs {metric or 'an accuracy or a loss'}, and {run} ended without reporting that"
+    write = f"Write it to $TFEKS_RUN_DIR/{metrics.FILE} or for TensorBoard in each epoch, or remove earlyStop"
+    choose = f"Set search.metric to one of: {', '.join(names)[:600]}"
+    own.lacks = f"{cause}. {choose if names else write}"
+    return own.lacks
+
+
+def refusal(sweep: Sweep, entries: Mapping[str, Entry]) -> str:
+    """Why the other trials would all train to their end, and could not even be ranked."""
+    same = [each for each in entries.values() if each.rule == sweep.rule]
+    return "" if any(each.reports for each in same) else next((each.lacks for each in same if each.lacks), "")

@@ -50,7 +50,7 @@ class Trial:
             own = entries[self._spec.id]
             if own.behind and own.rule != self._sweep.rule:  # it is judged again, by what the user wants now
                 own.rungs, own.behind = own.rungs[:-1], ""
-            own.rule, own.finished = self._sweep.rule, False
+            own.rule, own.finished, own.lacks = self._sweep.rule, False, ""
             refusal = halving.refusal(self._sweep, entries) if self._may_be_pruned else ""
         self.note_time()
         if refusal or self._ending:
@@ -94,9 +94,5 @@ class Trial:
         if not self._sweep:
             return []
         with self._editing(self._sweep) as entries:
-            halving.judge(self._sweep, self._spec.id, curves, entries)
-            names = [name for name, curve in curves.items() if len(curve) > 1 and name not in metrics.POSITIONS]
-            own = entries[self._spec.id]
-            own.finished, own.names = True, sorted(names, key=lambda name: name != own.metric)[:20]
-            refusal = halving.refusal(self._sweep, entries)
-        return [f"{refusal}."] if refusal and self._sweep.early_stop else []
+            warning = halving.finish(self._sweep, self._spec.id, curves, entries)
+        return [f"{warning}."] if warning else []

@@ -23,7 +23,7 @@ def set_aside(run_dir: Path, old: RunRecord) -> RunRecord:
     new = RunRecord(run_dir.name, "failed", _REASON, interrupted=True, created=record.now())
     new.submission, new.owner, new.git, new.workers = old.submission, old.owner, old.git, old.workers
     new.settings, new.trial, new.keys, new.lead_decides = old.settings, old.trial, old.keys, old.lead_decides
-    new.sweeps, new.to_the_end = old.sweeps, old.to_the_end or old.status in ("pruned", "succeeded")
+    new.sweeps = old.sweeps
     new.submitted, new.end_noted = old.submitted, old.submission
     new.starting_over = old.starting_over or (old.started or record.now()).replace(":", "")
     folder = run_dir / EARLIER / os.path.basename(new.starting_over)

@@ -115,7 +115,15 @@ class Folder:
         run_dir = self._runs / run
         with locked(record.private_dir(run_dir) / record.LOCK):
             if old := record.read(run_dir):
+                self._leave_sweeps(run, old, keep_spending=True)
                 earlier.set_aside(run_dir, old)
+
+    def _leave_sweeps(self, run: str, found: RunRecord, *, keep_spending: bool) -> None:
+        """Or other trials would compete with scores that are gone."""
+        for sweep in found.sweeps:
+            with suppress(sweeps.Damaged), sweeps.editing(self._data, sweep["id"]) as entries:
+                if (entry := entries.pop(run, None)) and keep_spending:
+                    entries[run] = sweeps.Entry(spans=entry.spans)
 
     def tasks(self, run: str) -> list[str]:
         return sorted(path.stem for path in (self._runs / run / "logs").glob("*.log") if path.is_file())
@@ -183,9 +191,7 @@ class Folder:
         with suppress(record.Unreadable, OSError, ValueError):
             found = record.read(self._runs / run)
         removal.remove_run(self._data, run)
-        for sweep in found.sweeps if found else ():  # or new trials would compete with one that is gone
-            with suppress(sweeps.Damaged), sweeps.editing(self._data, sweep["id"]) as entries:
-                entries.pop(run, None)
+        self._leave_sweeps(run, found or RunRecord(), keep_spending=False)
 
     def sweep_up(self) -> Iterator[None]:
         return removal.sweep_up(self._data)

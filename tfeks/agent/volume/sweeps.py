@@ -29,7 +29,7 @@ class Entry:
     behind: str = ""  # how, if it has lost at its last rung
     rule: str = ""  # of the sweep, at that time
     finished: bool = False
-    names: list[str] = field(default_factory=list)  # of the metrics that it had reported more than once by then
+    lacks: str = ""  # what to do, if it has finished without the metric
     spans: list[spending.Span] = field(default_factory=list)
 
 

@@ -1,11 +1,10 @@
 """The runs of `tfeks run`."""
 
-import json
 import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -72,20 +71,7 @@ class LocalBackend:
 
         platform = load_platform(self._cwd, self._stack)
         for spec, runs in stored.rebuilt(self._folder, ids, partial(stored_run, platform=platform.run.platform)):
-            options: Message = {}
-            with suppress(FileNotFoundError):
-                options = json.loads((self._data / ".tfeks" / runs[0].id / training.OPTIONS).read_bytes())
-            python, datasets = (
-                options.get("python"),
-                {name: Path(at) for name, at in options.get("datasets", {}).items()},
-            )
-            # run.json has only the names of the secrets.
-            known = platform.training.secret_env
-            secrets = {name: known.get(name, value) for name, value in spec.training.secret_env.items()}
-            unseen = frozenset(name for name, value in secrets.items() if not value.get_secret_value())
-            spec = replace(spec, training=spec.training.model_copy(update={"secret_env": secrets}))
-            config = replace(platform, run=spec, encrypted=unseen)
-            host = training.host(config, self._data.absolute(), python and Path(python), datasets, self._progress)
+            config, host = training.as_before(platform, spec, runs[0].id, self._data.absolute(), self._progress)
             for run in runs:
                 with claim(self._data, run.id):
                     (self._folder.start_over if from_scratch else self._folder.reprieve)(run.id)

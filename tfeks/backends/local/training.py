@@ -21,7 +21,7 @@ from .job import LocalJob
 from .lock import claim, line_up
 from .loopback import Confinement
 
-OPTIONS = "local.json"  # in a run's private folder: the --python and --dataset that it had, for `retry`
+_OPTIONS = "local.json"  # in a run's private folder: the --python and --dataset that it had, for `retry`
 
 
 def host(
@@ -40,6 +40,20 @@ def host(
     options = json.dumps({"python": python, "datasets": dict(datasets)}, default=str)
     python, variables = _stand_in(config.run, python, bool(gpus), progress)
     return pods.LocalHost(python, data, folders, secrets, gpus, config.root, variables, options)
+
+
+def as_before(
+    platform: Config, spec: RunSpec, run: str, data: Path, progress: OnProgress
+) -> tuple[Config, pods.LocalHost]:
+    """For a stored run, with the Python and the datasets that it had. Of its secrets it has only the names."""
+    path, known = data / ".tfeks" / run / _OPTIONS, platform.training.secret_env
+    options = json.loads(path.read_bytes()) if path.exists() else {"python": None, "datasets": {}}
+    secrets = {name: known.get(name, value) for name, value in spec.training.secret_env.items()}
+    spec = replace(spec, training=spec.training.model_copy(update={"secret_env": secrets}))
+    unseen = frozenset(name for name, value in secrets.items() if not value.get_secret_value())
+    config = replace(platform, run=spec, encrypted=unseen)
+    datasets = {name: Path(folder) for name, folder in options["datasets"].items()}
+    return config, host(config, data, options["python"] and Path(options["python"]), datasets, progress)
 
 
 def _stand_in(run: RunSpec, python: Path | None, cuda: bool, progress: OnProgress) -> tuple[Path, dict[str, str]]:
@@ -98,7 +112,7 @@ def train(
                 else:
                     swept = "".join(f", {name}={value}" for name, value in run.trial.items())
                     progress(Progress(f"Starting {run.id}{swept}: {', '.join(config.training.tasks)}"))
-                    (host.data / ".tfeks" / run.id / OPTIONS).write_text(host.options)
+                    (host.data / ".tfeks" / run.id / _OPTIONS).write_text(host.options)
                     root = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tfeks-")))
                     ports = machine.reserve_ports([COORDINATOR, *config.training.tasks], cleanup)
                     containers = pods.containers(objects.job, [*files, *objects.supporting], host, ports, root)
