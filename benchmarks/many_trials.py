@@ -17,6 +17,7 @@ from .measure import Figures, interleave, report
 TRIALS = 256
 WORKER = {"replicas": 1, "resources": {"requests": {"cpu": 1, "memory": "100Mi"}}}
 SCRIPT = 'os.environ["TFEKS_HYPERPARAMETERS"]\nuntil("finish")'
+STOP = json.dumps({"spec": {"activeDeadlineSeconds": 1, "parallelism": 0}})  # as `tfeks stop` ends a queued Job
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -72,7 +73,13 @@ def main() -> None:
             listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": own})
             first = timed(lambda: stack.kubectl("apply", "--filename=-", stdin=listed))
             settle()
-            stop = timed(lambda: stack.kubectl("delete", "jobs", "--selector=tfeks.io/run", "--cascade=foreground"))
+            jobs = json.dumps(
+                {"apiVersion": "v1", "kind": "List", "items": [o for o in own if o["kind"] == "Job"][::-1]}
+            )
+            stop = timed(lambda: stack.kubectl("patch", "--type=merge", f"--patch={STOP}", "--filename=-", stdin=jobs))
+            stop += timed(
+                lambda: wait_for(lambda: "Running" not in stack.kubectl("get", "pods", "--selector=tfeks.io/run"))
+            )
             clear()
             return {"submit": first, "stop": stop}
 

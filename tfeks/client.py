@@ -90,7 +90,7 @@ class Client:
 
     def stop(self, run: str, *, all: bool = False) -> Any:
         """Returns the status, or with `all` a list, when the processes have ended. What had ended stays as it was."""
-        ids, active = selection.select(self._backend, run, many=all)
+        ids, active = selection.live(self._backend, run) if all else selection.select(self._backend, run)
         if live := unfinished(ids, active):
             self._backend.stop(live)
         runs = self._wait(ids, self._backend.active_runs() if live else active, _STOP_SECONDS, metrics=False)

@@ -16,7 +16,8 @@ def watch(
     backend: Backend, progress: OnProgress, ids: Sequence[str], active: Active, timeout: float
 ) -> Iterator[Active]:
     """The active runs, now and after each poll, until `ids` have ended. A short outage is only a warning."""
-    deadline, outage_since = time.monotonic() + timeout, None
+    began = time.monotonic()
+    deadline, outage_since = began + timeout, None
     reported: dict[str, str] = {}
     yield active
     while unfinished(ids, active) and (left := deadline - time.monotonic()) > 0:
@@ -27,7 +28,7 @@ def watch(
             if status.state in ("waiting", "running") and reported.get(status.id) != news:
                 reported[status.id] = news
                 progress(Progress(f"{status.id} is {news}"))
-        time.sleep(min(left, POLL_SECONDS))
+        time.sleep(min(left, POLL_SECONDS, max(time.monotonic() - began, 0.5)))
         try:
             active, outage_since = backend.active_runs(), None
         except Unreachable as error:

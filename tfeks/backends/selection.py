@@ -7,7 +7,7 @@ from ..errors import Failure, UsageError
 from ..text import line
 from . import sweeps
 from .base import Backend
-from .following import Active
+from .following import Active, unfinished
 from .status import RunStatus, status_of
 
 SWEEP = "-sweep-"  # in a sweep's id
@@ -23,16 +23,24 @@ def select(backend: Backend, given: str | None, *, many: bool = False) -> tuple[
     active = backend.active_runs()
     if given is None and (own := backend.own_runs(active)):
         return own, active
-    if given is not None and given in active and not many:
-        return [given], active
+    if given is not None and (many or given in active):
+        return _among_all(backend, given, active) if many else [given], active
     known = sorted({*active, *backend.volume().run_ids()})
-    if given is None:
-        return _latest(backend, known, active), active
-    if not many:
-        return [resolve(given, known)], active
-    if matches := beginning_with(given, known):
-        return matches, active
-    return sorted(run.id for run in sweep_named(given, statuses(backend, known, active)).trials), active
+    return _latest(backend, known, active) if given is None else [resolve(given, known)], active
+
+
+def live(backend: Backend, given: str) -> tuple[list[str], Active]:
+    """As `select` with `many`, but if some that begin so go on, just those. They are known without the volume."""
+    active = backend.active_runs()
+    if going := unfinished(beginning_with(given, active), active):
+        return going, active
+    return _among_all(backend, given, active), active
+
+
+def _among_all(backend: Backend, given: str, active: Active) -> list[str]:
+    known = sorted({*active, *backend.volume().run_ids()})
+    matches = beginning_with(given, known)
+    return matches or sorted(run.id for run in sweep_named(given, statuses(backend, known, active)).trials)
 
 
 def _latest(backend: Backend, known: list[str], active: Active) -> list[str]:

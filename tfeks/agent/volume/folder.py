@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from .. import record
 from ..record import RunRecord, Sweep
@@ -18,6 +18,7 @@ from .copying import read_files, write_files
 from .wire import BLOCK, Item, Message, TransferError
 from .work import OUTPUTS, WorkFolder
 
+T = TypeVar("T")
 _LARGEST_CONTENT = 16 * 2**20
 _CURVE_BYTES, _CURVES = 8 * 2**20, 50
 # A progress bar redraws itself after \r; each drawing counts as a line.
@@ -74,21 +75,19 @@ class Folder:
         return []
 
     def note_ends(self, endings: Mapping[str, Message]) -> Iterator[None]:
-        for run, ending in endings.items():
+        def note(run: str) -> None:
             run_dir = self._runs / run
             with suppress(record.Unreadable), locked(record.private_dir(run_dir) / record.LOCK):
-                if (before := record.read(run_dir)) != (after := record.ended(before, ending)):
+                if (before := record.read(run_dir)) != (after := record.ended(before, endings[run])):
                     record.write(run_dir, after)
-            yield
+
+        return _at_once(note, endings)
 
     def share_source(self, ids: Sequence[str]) -> Iterator[str]:
-        paths = {run: self._runs / run / record.SOURCE for run in ids}
-        archive = next((path.read_bytes() for path in paths.values() if path.is_file()), None)
-        for run, path in paths.items():
-            if archive is None:
-                yield run
-            elif not path.exists():
-                replace_file(path, archive)
+        paths = [self._runs / run / record.SOURCE for run in ids]
+        if (archive := next((path.read_bytes() for path in paths if path.is_file()), None)) is None:
+            return iter(ids)
+        return filter(None, _at_once(lambda path: replace_file(path, archive), [p for p in paths if not p.exists()]))
 
     def join(self, ids: Sequence[str], sweep: Message) -> None:
         for run in ids:
@@ -209,6 +208,14 @@ class Folder:
     def write(self, items: Iterator[Item]) -> None:
         self._data.mkdir(parents=True, exist_ok=True)
         write_files(items, self._data)
+
+
+def _at_once(write: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
+    """EFS takes milliseconds for each write, but many can wait together."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+    with ThreadPoolExecutor(16) as pool:
+        yield from pool.map(write, items)
 
 
 def _start_of_last(file: BinaryIO, lines: int) -> int:

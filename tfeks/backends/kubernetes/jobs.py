@@ -173,10 +173,10 @@ def find(api: Api, only: str | None = None) -> dict[str, Job]:
 def _queue(api: Api, jobs: list[Manifest]) -> tuple[dict[str, Manifest], dict[str, int]]:
     """The suspended Jobs' Workloads, and their places among their queue's waiting ones, by the Job's uid."""
     queued = [job for job in jobs if job["spec"].get("suspend") and QUEUE_LABEL in job["metadata"]["labels"]]
-    if not queued:
+    stopped = {job["metadata"]["uid"] for job in queued if Job(job).stop}
+    if len(stopped) == len(queued):  # Workloads are slow to list
         return {}, {}
     by_job = {each["metadata"].get("labels", {}).get("kueue.x-k8s.io/job-uid"): each for each in api.items("workloads")}
-    stopped = {job["metadata"]["uid"] for job in queued if Job(job).stop}
     waiting = {
         uid: (-each["spec"].get("priority", 0), each["metadata"]["creationTimestamp"])
         for uid, each in by_job.items()

@@ -3,7 +3,9 @@
 import itertools
 import json
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from ...agent import layout
 from ...agent.volume.copying import items_of
@@ -22,13 +24,16 @@ def stop(api: Api, volume: Volume, ids: Collection[str], progress: OnProgress) -
         listed = api.items("jobs", labelSelector=RUN_LABEL)
         found = [job for job in listed if job["metadata"]["name"] in left and not is_draft(job)]
         live = [job for job in found if not Job(job).stop and not Job(job).final_condition]
-        chosen = [job for job in live if job["spec"].get("suspend")] or live
-        if unmarked := [job for job in chosen if not job["spec"].get("suspend") and Job(job).uid not in marked]:
-            marked.update(Job(job).uid for job in unmarked)
-            _say_who(volume, unmarked, user, progress)
-            continue  # that has taken seconds
-        stopped = together(lambda job: _stop(api, job, user), chosen)
-        left = {job["metadata"]["name"] for job in live} - set(stopped)
+        queued = [job for job in live if job["spec"].get("suspend")]
+        unmarked = [job for job in live if not job["spec"].get("suspend") and Job(job).uid not in marked]
+        marked.update(Job(job).uid for job in unmarked)
+        # To reach the volume takes seconds, so that goes on beside the rest, and those Jobs are read again after it.
+        chosen = queued if queued or unmarked else live
+        with ThreadPoolExecutor(1) as beside:
+            stopped = beside.submit(together, partial(_stop, api, user), chosen)
+            if unmarked:
+                _say_who(volume, unmarked, user, progress)
+            left = {job["metadata"]["name"] for job in live} - set(stopped.result())
 
 
 def _say_who(volume: Volume, jobs: list[Manifest], user: str, progress: OnProgress) -> None:
@@ -42,7 +47,7 @@ def _say_who(volume: Volume, jobs: list[Manifest], user: str, progress: OnProgre
         progress(Progress(f"a notification will not say who stopped it: {error}", warning=True))
 
 
-def _stop(api: Api, job: Manifest, user: str) -> str | None:
+def _stop(api: Api, user: str, job: Manifest) -> str | None:
     """Its name; or None if it has changed since it was read, and may have ended."""
     note = json.dumps({"by": user, "deadline": job["spec"]["activeDeadlineSeconds"]})
     # A suspended Job's deadline does not count. With no pods it needs no quota, and ends when it is its turn.
