@@ -44,7 +44,12 @@ def main() -> None:
 
         def settle() -> None:
             wait_for(lambda: len(stack.kubectl("get", "workloads", "-oname").split()) == TRIALS, timeout=900)
-            wait_for(lambda: "Running" in stack.kubectl("get", "pods", "--selector=tfeks.io/run"))
+            wait_for(running)
+
+        def running() -> str:
+            return str(
+                stack.kubectl("get", "pods", "-oname", "-ltfeks.io/run", "--field-selector=status.phase=Running")
+            )
 
         def clear() -> None:
             kinds, selector = "jobs,configmaps,services,networkpolicies", "--selector=tfeks.io/run"
@@ -70,16 +75,12 @@ def main() -> None:
                 for each in objects
                 if "tfeks.io/run" in each["metadata"]["labels"] or each["metadata"]["name"].startswith("sweep")
             ]
-            listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": own})
-            first = timed(lambda: stack.kubectl("apply", "--filename=-", stdin=listed))
+            listed = {"apiVersion": "v1", "kind": "List", "items": own}
+            first = timed(lambda: stack.kubectl("apply", "--filename=-", stdin=json.dumps(listed)))
             settle()
-            jobs = json.dumps(
-                {"apiVersion": "v1", "kind": "List", "items": [o for o in own if o["kind"] == "Job"][::-1]}
-            )
+            jobs = json.dumps(listed | {"items": [each for each in reversed(own) if each["kind"] == "Job"]})
             stop = timed(lambda: stack.kubectl("patch", "--type=merge", f"--patch={STOP}", "--filename=-", stdin=jobs))
-            stop += timed(
-                lambda: wait_for(lambda: "Running" not in stack.kubectl("get", "pods", "--selector=tfeks.io/run"))
-            )
+            stop += timed(lambda: wait_for(lambda: not running()))
             clear()
             return {"submit": first, "stop": stop}
 
