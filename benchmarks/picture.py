@@ -40,8 +40,10 @@ def main() -> None:
         )
     if status:
         sys.exit(shown)
-    console = Console(record=True, width=COLUMNS, file=io.StringIO())
-    console.print(Text.from_ansi(f"$ tfeks {COMMAND}\n" + shown.replace("\r\n", "\n").rstrip()), no_wrap=True)
+    text = Text.from_ansi(f"$ tfeks {COMMAND}\n" + shown.replace("\r\n", "\n").rstrip())
+    text.highlight_regex(" +", "bold")  # so that each word is placed by itself: few fonts have dots as wide as spaces
+    console = Console(record=True, width=max(len(row) for row in text.split()), file=io.StringIO())
+    console.print(text)
     picture = console.export_svg(title="", code_format=_TEMPLATE, unique_id="status")
     (REPOSITORY / "docs/status.svg").write_text(picture, encoding="utf-8")
 

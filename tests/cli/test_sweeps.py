@@ -74,6 +74,7 @@ def test_a_trial_of_an_earlier_release_joins_the_sweep_that_has_its_settings(loc
 
 
 def test_a_sweeps_curves_stand_side_by_side_on_one_scale(local, two_sweeps):
+    local.env["COLUMNS"] = "100"
     lines = shown(local, "status", "a-sweep-1").partition("val_loss, by epoch:\n\n")[2].splitlines()
     assert lines[0].split() == ["a-3", "a-1", "a-2"]
     assert [re.findall(r"(\S+)│", lines[row]) for row in (1, 5)] == [["4"] * 3, ["0.5"] * 3]
