@@ -183,7 +183,8 @@ class PlatformInfo(Section):
     pools: dict[str, GpuNodes] = Field(default_factory=dict)
     system_nodes: SystemNodes
     helpers: HelperPods
-    tensorboard_image: str | None = None
+    # Pulumi replaces a ConfigMap whose text changes, so this is written only if it is set.
+    tensorboard_image: str | None = Field(None, exclude_if=lambda image: image is None)
     version: str
     secrets: tuple[str, ...]  # their names
     queue: str | None = None  # the LocalQueue
