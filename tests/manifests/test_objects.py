@@ -6,9 +6,11 @@ import pytest
 import yaml
 
 from tests.manifests import schema
-from tests.manifests.helpers import workload
+from tests.manifests.helpers import config, workload
 from tests.support import AWKWARD
 from tfeks.agent import layout
+from tfeks.config import PlatformInfo
+from tfeks.manifests import team, tensorboard
 
 EVERYTHING = {
     "storage": {"datasets": {"Images": "s3://bucket/images"}},
@@ -97,6 +99,13 @@ def test_job_fails_on_the_launchers_fatal_status_and_overlooks_disruptions():
 
 def test_independent_workers_must_all_succeed():
     assert "successPolicy" not in workload(strategy="independent").runs[0].job["spec"]
+
+
+def test_a_members_tensorboard_gets_the_stacks_image_from_the_platforms_description():
+    described = team.platform_info(config(tensorboard={"image": "example.com/board:1"}).run.platform)
+    job = tensorboard.job(PlatformInfo.model_validate_json(described["data"][team.PLATFORM_FILE]), "board", "runs", 60)
+    assert [each["image"] for each in job["spec"]["template"]["spec"]["containers"]] == ["example.com/board:1"]
+    assert "tensorboard" not in team.platform_info(config().run.platform)["data"][team.PLATFORM_FILE]
 
 
 def test_adding_a_sweep_value_leaves_the_other_trials_alone():
