@@ -4,6 +4,7 @@ import json
 import math
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -116,3 +117,22 @@ def test_with_early_stop_a_trial_may_use_what_the_others_leave_and_the_estimate_
     )
     assert [19.9 < estimate(each).worst_case_usd <= 20 for each in (shared, pooled)] == [True, True]
     assert json.loads(build(pooled).runs[0].launch["data"]["launch.json"])["sweep"]["budget_usd"] == 20
+
+
+@pytest.mark.parametrize(
+    ("written", "path"),
+    [
+        ("sweep: {lr: {min:7777,max: 9}}", "sweep.lr.min"),
+        ("sweep: {optimizer: [{lr: 1}, {lr:7777}]}", "sweep.optimizer[1].lr"),
+        ("hyperparameters: {lr:7777}", "hyperparameters.lr"),
+        ("secretEnv: {TOKEN:7777.a:7777}", "secretEnv.TOKEN"),
+    ],
+)
+def test_a_colon_without_its_space_is_refused_and_the_value_is_not_shown(written, path):
+    ((found, message),) = problems({"training": yaml.safe_load(written)}).items()
+    assert (found, "space after" in message, "7777" in message) == (f"training.{path}", True, False)
+
+
+def test_a_key_with_a_colon_and_a_value_stays_a_key():
+    given = {"loss:weight": 2, "seed": None}
+    assert config(training={"hyperparameters": given}).run.training.hyperparameters == given

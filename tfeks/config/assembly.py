@@ -28,6 +28,7 @@ class Assembly(NamedTuple):
 
 def assemble(raw: dict[str, Any], root: Path, occasion: Occasion) -> Assembly:
     tree.check_plain(raw)
+    tree.check_colons(raw)
     settings, problems = validation.settings(raw)
     broken = [problem.path for problem in problems]
     code, needed, inferred = None, requirements.Requirements(), Inferred()

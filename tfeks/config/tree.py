@@ -14,13 +14,17 @@ def join(keys: Sequence[str | int]) -> str:
 
 
 def leaves(value: Any, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    return ((join(path), leaf) for path, leaf in _walk(value, keys))
+
+
+def _walk(value: Any, keys: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
     if len(keys) > limits.DEPTH:
         raise refuse(join(keys[:3]), f"is nested more than {limits.DEPTH} deep. Flatten it.")
     if isinstance(value, dict | list | tuple) and value:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, (*keys, key))
+            yield from _walk(item, (*keys, key))
     else:
-        yield join(keys), value
+        yield keys, value
 
 
 def check_plain(raw: dict[str, Any]) -> None:
@@ -32,3 +36,11 @@ def check_plain(raw: dict[str, Any]) -> None:
             raise refuse(path, "is not a JSON number. Put it in quotes.")
         if isinstance(value, str) and not value.isascii() and value != value.encode(errors="replace").decode():
             raise refuse(path, "is not valid Unicode. Type it again.")
+
+
+def check_colons(raw: dict[str, Any]) -> None:
+    """YAML reads `{lr:1}` as the key "lr:1" with no value, and a script would go on with its default."""
+    for keys, value in _walk(raw, ()):
+        if value is None and ":" in str(keys[-1])[:-1]:
+            path = join((*keys[:-1], str(keys[-1]).partition(":")[0]))  # the rest may be a secret
+            raise refuse(path, "runs into its value. Put a space after the colon.")
