@@ -1,4 +1,4 @@
-"""The EKS add-ons, cluster-autoscaler and the NVIDIA device plugin, with their IAM roles."""
+"""The EKS add-ons, cluster-autoscaler and the device plugins, with their IAM roles."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import pulumi
 import pulumi_aws as aws
 
 from tfeks.catalog import versions
-from tfeks.config.platform import PlatformSpec
-from tfeks.manifests import addons
+from tfeks.config import Config
+from tfeks.manifests import addons, devices
 from tfeks.manifests.common import SERVICE_ACCOUNT
 
 from . import iam
@@ -25,7 +25,7 @@ class Addons(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        platform: PlatformSpec,
+        config: Config,
         site: Site,
         cluster: EksCluster,
         nodes: Nodes,
@@ -33,7 +33,7 @@ class Addons(pulumi.ComponentResource):
     ) -> None:
         super().__init__("tfeks:index:Addons", name, None, opts)
         self._prefix, self._site, self._cluster = name, site, cluster
-        make = ObjectMaker(self, name, cluster.provider)
+        make, platform = ObjectMaker(self, name, cluster.provider), config.platform
         datasets = iam.read_datasets(site, platform.storage.datasets.values())
 
         # The provider waits until an add-on's pods run, so a node without taints must exist first.
@@ -57,15 +57,14 @@ class Addons(pulumi.ComponentResource):
         access = [make(item) for item in addons.autoscaler_access()]
         if addons.has_fallbacks(platform):
             access.append(make(addons.autoscaler_priorities([group.pattern for group in site.groups])))
-        spec = site.cluster_name.apply(lambda known: addons.autoscaler(platform, known)["spec"])
+        spec = site.cluster_name.apply(lambda known: addons.autoscaler(config, known)["spec"])
         # A pod that starts before its Pod Identity association exists never gets credentials.
-        autoscaler = make(addons.autoscaler(platform, "") | {"spec": spec}, [*basics, scaling, *access])
+        autoscaler = make(addons.autoscaler(config, "") | {"spec": spec}, [*basics, scaling, *access])
 
         self.ready = [*basics, *drivers, training, autoscaler]
         if platform.serving.run:  # not in `ready`: nothing has to wait for it
             self._addon(versions.METRICS_SERVER, basics)
-        if with_gpus := [pool for pool, each in platform.cluster.all_pools.items() if addons.accelerator(each)]:
-            self.ready.append(make(addons.device_plugin(with_gpus), nodes.training))
+        self.ready += make.each(devices.plugins(platform), nodes.training)
         self.register_outputs({})
 
     def _addon(self, addon: str, needs: Sequence[pulumi.Resource], **rest: Any) -> pulumi.Resource:

@@ -89,6 +89,7 @@ def _only_grows(old: GpuNodes, new: GpuNodes | None) -> bool:
     if new is None:
         return False
     grown = {
+        "keep_warm": new.keep_warm,
         "max_size": max(old.max_size, new.max_size),
         "zones": new.zones if set(old.zones) <= set(new.zones) else old.zones,
         "on_demand_fallback": old.on_demand_fallback or new.on_demand_fallback,

@@ -1,4 +1,4 @@
-"""All that exists only so that the state of a stack from tfeks 0.1 opens. tests/fixtures/released has such states."""
+"""All that exists only so that an earlier release's state opens. tests/fixtures/states has such states."""
 
 import json
 from collections.abc import Mapping
@@ -31,6 +31,19 @@ def with_earlier_names(config: Config, objects: list[Manifest]) -> Config:
     if SERVICE_ACCOUNT not in (each["metadata"]["name"] for each in objects if each.get("kind") == "ServiceAccount"):
         return config
     return replace(config, run=replace(config.run, platform=config.run.platform.model_copy(update={"suffix": ""})))
+
+
+def with_earlier_attributes(volume: Manifest, objects: list[Manifest]) -> Manifest:
+    """A dataset's volume from before the cache cannot get its attributes, and to replace it would end every run.
+
+    The driver takes an older option in their place, and ignores its folder.
+    """
+    name, spec = volume["metadata"]["name"], volume["spec"]
+    earlier = (each for each in objects if each.get("kind") == "PersistentVolume")
+    old = next((each for each in earlier if each["metadata"]["name"] == name), volume)
+    if list(old["spec"]["csi"].get("volumeAttributes", ())) != ["bucketName"]:
+        return volume
+    return volume | {"spec": spec | {"csi": old["spec"]["csi"], "mountOptions": [*spec["mountOptions"], "cache /tmp"]}}
 
 
 def has_same_settings(job: Manifest, mounted: list[Manifest], spec: RunSpec, settings: Mapping[str, Any]) -> bool:

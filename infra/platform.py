@@ -12,6 +12,7 @@ from tfeks.config.platform import DEFAULT_POOL
 from tfeks.manifests import queue
 from tfeks.manifests.addons import persistent_volumes
 
+from . import migrations
 from .addons import Addons
 from .ci import PreviewAccess
 from .cluster import EksCluster
@@ -31,21 +32,21 @@ class Platform(pulumi.ComponentResource):
     def __init__(self, name: str, config: Config, opts: pulumi.ResourceOptions | None = None) -> None:
         if config.cluster.parked:
             raise Refusal("cluster.parked", "true, but this program builds `Platform` itself. Call `park` instead.")
-        site = look_up_site(config, read_previous())
+        site = look_up_site(config, previous := read_previous())
         super().__init__("tfeks:index:Platform", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
 
         network = Network("network", site, child)
         cluster = EksCluster("cluster", config.platform, site, network, child)
         nodes = Nodes("nodes", config.platform, site, network, cluster, child)
-        addons = Addons("addons", config.platform, site, cluster, nodes, child)
+        addons = Addons("addons", config, site, cluster, nodes, child)
         storage = EfsStorage("storage", site, network, cluster, child)
         self.ready = [nodes.system, *nodes.training, *addons.ready, *storage.ready]
         if config.run.platform.queue:
-            self.ready.append(self._kueue(f"{name}-kueue", cluster, [nodes.system, *addons.ready]))
+            self.ready.append(self._kueue(f"{name}-kueue", config, cluster, [nodes.system, *addons.ready]))
         make = ObjectMaker(self, name, cluster.provider)
         self.volumes = {
-            claim: make(volume, name=f"volume-{claim}")
+            claim: make(migrations.with_earlier_attributes(volume, previous.objects), name=f"volume-{claim}")
             for claim, volume in persistent_volumes(config, storage.handle, site.bucket_regions).items()
         }
         repository = config.ci.github_repository
@@ -57,7 +58,9 @@ class Platform(pulumi.ComponentResource):
         self.pinned = self.outputs["pinned"]
         self.register_outputs({})
 
-    def _kueue(self, name: str, cluster: EksCluster, needs: Sequence[pulumi.Resource]) -> pulumi.Resource:
+    def _kueue(
+        self, name: str, config: Config, cluster: EksCluster, needs: Sequence[pulumi.Resource]
+    ) -> pulumi.Resource:
         return k8s.helm.v3.Release(
             name,
             name="kueue",
@@ -65,7 +68,7 @@ class Platform(pulumi.ComponentResource):
             create_namespace=True,
             chart=versions.KUEUE_CHART,
             version=versions.KUEUE,
-            values=queue.chart_values(),
+            values=queue.chart_values(config),
             opts=pulumi.ResourceOptions(parent=self, provider=cluster.provider, depends_on=needs),
         )
 

@@ -114,6 +114,7 @@ class Training(pulumi.ComponentResource):
             name=f"job-{digest(objects.run.trial)}" if objects.run.trial else "job",
             replaced_with=replaced_with,
             replace_on_changes=_IMMUTABLE,
+            ignore_changes=["spec.suspend"],  # an update would otherwise unset it, and start a Job before its turn
             custom_timeouts=pulumi.CustomTimeouts(create=limit, update=limit),
         )
         return cast("k8s.batch.v1.Job", job)

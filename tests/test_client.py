@@ -43,7 +43,7 @@ def test_files_go_both_ways_and_progress_goes_to_the_callback(client, tmp_path, 
     (tmp_path / "rows.csv").write_text("1,2\n")
     assert str(client.upload("rows.csv", "sets/")) == "/data/sets/rows.csv"
     assert (data / "sets/rows.csv").read_text() == "1,2\n"
-    assert [event.copied for event in events] == [(4, 4), None]
+    assert [event.copied for event in events] == [(4, 4), None, None, None]
     (folder,) = client.fetch(only=["logs"])
     assert [str(path.relative_to(tmp_path)) for path in folder.rglob("*.*")] == ["results/a/logs/worker-0.log"]
 

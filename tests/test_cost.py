@@ -190,3 +190,54 @@ def test_prices_of_another_region_are_pointed_out():
 def test_estimate_is_plain_json():
     exported = estimate(config()).as_dict()
     assert json.loads(json.dumps(exported)) == exported
+
+
+APART = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "mine"}}}
+LOADER = {"name": "loader", "image": "a", "resources": {"requests": {"cpu": 24}, "limits": {"cpu": 24}}}
+
+
+def apart(label):
+    rule = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}
+    return {"metadata": {"labels": {"app": label}}, "spec": {"affinity": rule}}
+
+
+@pytest.mark.parametrize(
+    ("template", "nodes"),
+    [
+        ({}, 1),
+        (apart("other"), 1),
+        (apart("mine"), 4),
+        (
+            apart("mine")
+            | {"spec": {"topologySpreadConstraints": [APART | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]}},
+            4,
+        ),
+        ({"spec": {"initContainers": [LOADER | {"restartPolicy": "Always"}]}}, 4),
+        ({"spec": {"initContainers": [LOADER]}}, 4),
+        ({"spec": {"containers": [{"name": "worker", "resources": {"limits": {"ephemeral-storage": "300Gi"}}}]}}, 2),
+    ],
+)
+def test_a_budget_counts_the_nodes_that_a_template_needs(template, nodes):
+    trials = {"strategy": "independent", "worker": {"replicas": 1}, "sweep": {"k": [1, 2, 3, 4]}}
+    stack = config({"instanceType": "g4dn.12xlarge"}, budgetUsd=20, podTemplate=template, **trials)
+    seconds = build(stack).runs[0].job["spec"]["activeDeadlineSeconds"]
+    assert nodes * 4.0 * (seconds + 900) / 3600 == estimate(stack).worst_case_usd == 20
+
+
+def test_keep_warm_is_in_the_worst_case_and_comes_out_of_a_budget():
+    # Two nodes at $0.50 wait 50 minutes longer.
+    assert estimate(config({"keepWarm": "1h"})).worst_case_usd - estimate(config()).worst_case_usd == pytest.approx(
+        50 / 60, abs=1e-3
+    )
+    assert build(config({"keepWarm": "1h"}, budgetUsd=10)).runs[0].job["spec"]["activeDeadlineSeconds"] == 36000 - 3900
+
+
+@pytest.mark.parametrize(
+    ("training", "usd", "worst"), [({}, 600, 624.25), ({"data": "a"}, 12, 36.25), ({"budgetUsd": 50}, 600, 50)]
+)
+def test_reading_an_upload_is_in_the_estimate(training, usd, worst):
+    # 200 GB are $6, for each of two workers, in each of 50 epochs or just once.
+    sizes = {f"/data/{name}": {"version": "0", "files": 1, "bytes": 2 * 10**11, "metered": 2 * 10**11} for name in "ab"}
+    stack = config(source=False, hyperparameters={"epochs": 50, "images": "/data/a"}, **training)
+    result = estimate(stack, sizes=sizes)
+    assert (result.data_usd, result.worst_case_usd) == (usd, worst)

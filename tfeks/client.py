@@ -10,12 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from .agent import layout
-from .agent.volume.copying import read_files
-from .backends import changing, fetching, files, selection
-from .backends.base import Backend, OnProgress, Progress, Serving, Submission
+from .backends import changing, fetching, files, selection, uploading
+from .backends.base import LOCAL_DATA, Backend, OnProgress, Progress, Serving, Submission
 from .backends.comparison import Comparison, compare
 from .backends.following import Active, unfinished, watch
-from .backends.local.backend import LOCAL_DATA, LocalBackend
+from .backends.local.backend import LocalBackend
 from .backends.logs import ALL, SETUP, LogReader, Restarts
 from .backends.overview import Overview, Status
 from .backends.status import CUT_SHORT, RunStatus, status_of
@@ -99,13 +98,16 @@ class Client:
                 each.state, each.reason, each.problem = "stopped", "its turn had not come.", None
         return runs if all else runs[0]
 
-    def retry(self, run: str, *, from_scratch: bool = False, all: bool = False) -> Any:
-        """Starts a run again with the code and the settings that it had. Returns its whole id, or with `all` a list."""
+    def retry(self, run: str, *, from_scratch: bool = False, changed_data: bool = False, all: bool = False) -> Any:
+        """Starts a run again with the code and the settings that it had. Returns its whole id, or with `all` a list.
+
+        Only with `changed_data` does it resume on other data than it started on.
+        """
         ids, active = selection.select(self._backend, run, many=all)
         ids = changing.to_retry(self._statuses(ids, active), active, from_scratch=from_scratch, many=all)
         if from_scratch:
             self._refuse_needed(ids, active, "nothing was moved")
-        self._backend.retry(ids, from_scratch=from_scratch)
+        self._backend.retry(ids, from_scratch=from_scratch, changed_data=changed_data and not from_scratch)
         return ids if all else ids[0]
 
     def shell(self, run: str | None = None, *, task: str | None = None, command: Sequence[str] = ()) -> int:
@@ -187,10 +189,11 @@ class Client:
     def wait(
         self, run: str | None = None, *, timeout: float = math.inf, metrics: bool = True, all: bool = False
     ) -> list[RunStatus]:
-        """How the runs ended; a failed run raises nothing. Without `metrics`, a success needs no transfer pod."""
+        """How the runs ended; a failed run raises nothing. Without `metrics`, a success seldom needs a transfer pod."""
         ids, active = selection.select(self._backend, run, many=all)
         self._backend.close()  # so that no pod idles through a long run
-        return self._wait(ids, active, timeout, metrics=metrics)
+        may_be_outdated = unfinished(ids, active) != ids and (not self._cluster or self._cluster.has_had_uploads())
+        return self._wait(ids, active, timeout, metrics=metrics or may_be_outdated)
 
     def _wait(self, ids: list[str], active: Active, timeout: float, *, metrics: bool) -> list[RunStatus]:
         (active,) = deque(watch(self._backend, self._progress, ids, active, timeout), maxlen=1)
@@ -224,7 +227,7 @@ class Client:
         return fetching.fetch(volume, found, parts, root, self._progress)
 
     def upload(self, src: str | Path, dest: str | None = None) -> PurePosixPath:
-        """Copies a file or a folder to the volume. Returns the path at which runs see it."""
+        """Copies what is new in a file or a folder to the volume, all or nothing. Returns its path for runs."""
         files.refuse_url(src, "Download it first, or mount its bucket with storage.datasets.")
         source = Path(os.path.abspath(self._cwd / src))
         if not (source.is_file() or source.is_dir()):
@@ -238,11 +241,34 @@ class Client:
         # As with cp, a file goes into a folder. A folder becomes `dest`, so that a second upload updates the first.
         if (volume.kind(str(path)) == "folder" or (dest or "").endswith("/")) and source.is_file() and dest is not None:
             path = files.destination(str(path / source.name))
-        files.copy(f"Upload of {source.name}", read_files({str(path): source}), volume.write, self._progress)
+        uploading.upload(volume, source, path, self._live_runs, self._progress)
+        self._note_upload()
         return layout.DATA / path
 
+    def rm_path(self, path: str, *, confirm: Callable[[PurePosixPath], bool] = lambda _: True) -> PurePosixPath | None:
+        """Deletes a file or a folder of data, and returns its path; or None if `confirm` declines that."""
+        target, volume = files.destination(path), self._backend.volume()
+        if target.parts[:1] in ((), ("runs",)):
+            raise UsageError(line(f"{layout.DATA / target} holds runs. `tfeks rm RUN` deletes one."))
+        if not volume.kind(str(target)):
+            raise UsageError(line(f"the volume has no {layout.DATA / target}."))
+        if not confirm(layout.DATA / target):
+            return None
+        volume.kind(".")  # the pod may have left during the question
+        with files.failures():
+            deque(volume.remove_path(str(target), self._live_runs()), maxlen=0)
+        self._note_upload()
+        return layout.DATA / target
+
+    def _live_runs(self) -> list[str]:
+        return unfinished(active := self._backend.active_runs(), active)
+
+    def _note_upload(self) -> None:
+        if self._cluster:
+            self._cluster.note_upload()
+
     def diff(self, first: str, second: str) -> Comparison:
-        """The settings and the files of code in which two runs differ, and the metrics of both."""
+        """The settings, the data and the files of code in which two runs differ, and the metrics of both."""
         active, volume = self._backend.active_runs(), self._backend.volume()
         known = {*active, *volume.run_ids()}
         with files.failures():
@@ -295,6 +321,8 @@ class Client:
             advice = "Change or remove serving.run, run `pulumi up`, and let the old replicas stop."
             raise Failure(line(f"{run} is being served, so {outcome}. {advice}"))
         for other in self._statuses(unfinished(active, active), active):
+            for run in (run for run in ids for path in other.data if path.startswith(f"{layout.DATA}/runs/{run}/")):
+                raise Failure(line(f"{other.id} reads files of {run}, so {outcome}. Wait for it, or stop it first."))
             if (needed := other.settings.get("resumeFrom")) in ids:
                 raise Failure(line(f"{other.id} resumes from {needed}, so {outcome}. Wait for it, or stop it first."))
 

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 
 import pulumi
 
+from tfeks.catalog.instances import DISK, EFA, HUGE_PAGES, USABLE_DISK
 from tfeks.config.platform import DEFAULT_POOL, GpuNodes, pool_key
+from tfeks.config.values import format_size
 
 from ..previous.aws_state import AwsState, Outputs
 from . import aws
 
+NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 # On cgroup v2 an OOM kill ends the whole container, so the launcher could not record it or restart the task.
 # EKS merges this with its own NodeConfig, as the launch template names no image.
 _USER_DATA = """\
@@ -39,10 +42,19 @@ _NVME = """\
     localStorage:
       strategy: RAID0
 """
+# EFA locks its buffers in memory, and a pod cannot raise its own limit. This replaces the image's list of limits.
+_MEMLOCK = f"""\
+  containerd:
+    baseRuntimeSpec:
+      process:
+        rlimits:
+          - {{type: RLIMIT_NOFILE, soft: 65536, hard: 1048576}}
+          - {{type: RLIMIT_MEMLOCK, soft: {2**48}, hard: {2**48}}}
+"""
 
 
-def user_data(nvme: bool) -> str:
-    return base64.b64encode(_USER_DATA.format(_NVME if nvme else "").encode()).decode()
+def user_data(nvme: bool, efa: bool = False) -> str:
+    return base64.b64encode(_USER_DATA.format(_NVME * nvme + _MEMLOCK * efa).encode()).decode()
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,18 @@ class NodeGroup:
     def pattern(self) -> str:
         """Finds the name within those that Pulumi and EKS make of it. No pool's name has an underscore."""
         return f"nodes-{self.name}-[^_]*$"
+
+    @property
+    def hints(self) -> dict[str, str]:
+        """As tags. Of a group with no node, cluster-autoscaler otherwise knows only CPU, memory and GPUs."""
+        offers = [shape.offers for shape in self.nodes.shapes if shape]
+        least = {name: min(each[name] for each in offers) for name in (offers[0] if offers else ())}
+        least.setdefault(DISK, int(self.nodes.disk_gib * USABLE_DISK) << 30)
+        return {
+            f"{NODE_TEMPLATE}/resources/{name}": str(least[name]) if name == EFA else format_size(least[name])
+            for name in (DISK, EFA, HUGE_PAGES)
+            if name in least
+        }
 
 
 def plan(pools: Mapping[str, GpuNodes], zones: Mapping[str, Sequence[str]]) -> list[NodeGroup]:
@@ -107,7 +131,7 @@ def warn_of_new_disks(groups: Sequence[NodeGroup], state: AwsState) -> None:
     changed = {
         group.pool: group.nodes.uses_nvme
         for group, old in _deployed(groups, state)
-        if state.user_data(old) == user_data(not group.nodes.uses_nvme)
+        if state.user_data(old) == user_data(not group.nodes.uses_nvme, group.nodes.efa)
     }
     for pool, nvme in changed.items():
         disk = "the instance's NVMe, where it has one" if nvme else "the root disk"

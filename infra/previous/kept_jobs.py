@@ -8,7 +8,7 @@ also apply to the replacements that the user wants, and it would not keep the Co
 from dataclasses import dataclass
 from typing import Any
 
-from tfeks.config import RunSpec, share, values
+from tfeks.config import RunSpec, needs, share, values
 from tfeks.config.pod_template import OWN_VOLUMES
 from tfeks.manifests import Manifest, Run, RunObjects, queue
 from tfeks.manifests.common import RUN_LABEL, annotated
@@ -88,6 +88,7 @@ def _settings(spec: RunSpec, run: Run) -> dict[str, Any]:
         "nodes": spec.placement.group,
         "volumes": [spec.platform.claim, spec.platform.single_node, spec.platform.datasets],
         **({"oneZone": True} if spec.placement.one_zone else {}),
+        **({"efa": devices} if (devices := needs.efa_devices(spec.training, spec.pool)) else {}),
     }
 
 

@@ -31,7 +31,7 @@ class Previous:
             {address(each): each for each in self.objects if each.get("kind") == kind} for kind in ("Job", "ConfigMap")
         )
         described = (each.get("data", {}).get(PLATFORM_FILE) for each in self.config_maps.values())
-        self.platform = next(map(PlatformInfo.model_validate_json, filter(None, described)), None)
+        self.platform = next(map(PlatformInfo.from_json, filter(None, described)), None)
         # From the provider, because a program need not export it.
         providers = (each["outputs"] for urn, each in resources.items() if urn.endswith(_EKS_PROVIDER))
         self.kubeconfig: str | None = next((each.get("kubeconfig") for each in providers), None)

@@ -6,9 +6,11 @@ import threading
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tfeks.agent import record
 from tfeks.agent.launcher.activity import checkpoints_of, fingerprint
 from tfeks.agent.launcher.recorder import Recorder
 from tfeks.agent.launcher.supervisor import Supervisor
@@ -62,7 +64,9 @@ def test_launchers_own_logs_are_no_progress(tmp_path):
 
 def test_gpu_figures_count_every_sample_between_two_writes(tmp_path):
     record, state = (
-        Recorder(SimpleNamespace(run_dir=tmp_path, private_dir=tmp_path, secret_values=[], sweep=None)),
+        Recorder(
+            SimpleNamespace(run_dir=tmp_path, private_dir=tmp_path, secret_values=[], sweep=None, usd_per_hour=None)
+        ),
         RunRecord(),
     )
     for samples in ([(90, 1000), (60, 9000), (30, 2000)], [(20, 4000), (0, 3000)]):
@@ -85,3 +89,12 @@ def test_second_stop_signal_may_arrive_at_any_line_of_the_firsts_handler():
     thread.start()
     thread.join(30)
     assert (thread.is_alive(), bool(lines)) == (False, True)
+
+
+def test_a_launcher_that_only_reads_the_record_does_not_wait_for_its_lock(tmp_path, monkeypatch):
+    run_dir = tmp_path / "runs/a"
+    record.write(run_dir, record.RunRecord("a", "running", submission="job"))
+    known = {"run_dir": run_dir, "private_dir": record.private_dir(run_dir), "submission": "job", "lead": "worker-0"}
+    recorder = Recorder(SimpleNamespace(**known, secret_values=[], sweep=None, usd_per_hour=None))
+    monkeypatch.setattr("tfeks.agent.launcher.recorder.locked", lambda _: pytest.fail("it took the lock"))
+    assert [recorder.open(), recorder.result(), recorder.take_notification(), recorder.restore()] == [None] * 4

@@ -292,3 +292,12 @@ def test_whatever_the_order_of_events_a_success_is_true_and_there_is_a_verdict(l
         for task in needed if policy != "Lead" else ():
             assert task in run.alive
             assert run.statuses.get(task) == 0 or (task not in run.statuses and task in run.state.quiet)
+
+
+@pytest.mark.parametrize("copying", [False, True])
+def test_a_pod_that_gets_on_with_its_data_is_waited_for(copying):
+    run = Run()
+    for _ in range(5):
+        run.now += 60
+        run.deliver(e.Tick(copying=copying))
+    assert any(isinstance(action, e.Fail) for action in run.actions) != copying

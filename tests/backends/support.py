@@ -16,7 +16,7 @@ from tfeks.backends.files import copy
 from tfeks.backends.kubernetes import transfer
 
 
-def store_run(data, run, files=(), code=None, **record):
+def store_run(data, run, /, files=(), code=None, **record):
     files = {"run.json": json.dumps({"format": 1, "status": "succeeded"} | record), **dict(files)}
     folder = write(data / "runs" / run, {name: text.encode() for name, text in files.items()})
     if code:

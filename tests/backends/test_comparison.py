@@ -44,3 +44,13 @@ def test_diff_never_takes_code_that_it_cannot_read_for_the_same(data, store, cli
     store("empty")
     for run, words in (("released", "no source.tar.gz"), ("damaged", "is damaged"), ("empty", "no settings")):
         assert words in client.diff(run, "a").problems[0]
+
+
+def test_large_files_with_changes_all_over_get_a_patch(store, client):
+    lines = [b"%d\n" % (number % 997) for number in range(250_000)]
+    changed = [b"new\n" if number % 100 == 50 else each for number, each in enumerate(lines)]
+    for run, text in (("a", lines), ("b", changed)):
+        store(run, code={"rows.txt": b"".join(text)}, settings={"code": run})
+    (change,) = client.diff("a", "b").code
+    assert change.patch.startswith("--- a/rows.txt\n+++ b/rows.txt\n@@ -48,7 +48,7 @@\n")
+    assert change.patch.count("\n+new\n") == 2500

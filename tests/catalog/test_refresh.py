@@ -70,7 +70,7 @@ def test_added_type_gets_a_row_and_no_price_outlives_its_date(folder):
     unpriced = refresh(ec2_with_one_new_type(), pricing, folder, ["g9.xlarge"])
 
     after, source = rows(folder), json.loads((folder / PRICES_FILE.name).read_text())
-    assert ",".join(after["g9.xlarge"].values()) == "g9.xlarge,4,16384,2,X1,29,1.5"
+    assert ",".join(after["g9.xlarge"].values()) == "g9.xlarge,4,16384,2,X1,29,0,0,1.5"
     assert after["t3.large"] == before["t3.large"] | {"usd_per_hour": "0.096"}
     assert after["g5.xlarge"] == before["g5.xlarge"] | {"usd_per_hour": ""}
     assert set(unpriced) == before.keys() - {"t3.large"}

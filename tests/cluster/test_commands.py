@@ -123,7 +123,7 @@ def test_uploads_land_where_asked_on_a_read_write_once_claim(deployment):
     ):
         assert tfeks(deployment, "upload", *arguments).stdout == printed + "\n"
         assert (deployment.volume / stored).read_bytes() == content
-    assert "cannot write" in tfeks(deployment, "upload", "set", "sets/rows.bin/below", status=1).stderr
+    assert "it is a file" in tfeks(deployment, "upload", "set", "sets/rows.bin/below", status=1).stderr
     assert "there is no run yet" in tfeks(deployment, "fetch", status=1).stderr
 
 
@@ -132,11 +132,11 @@ def test_an_upload_that_is_cut_short_leaves_no_file_and_no_pod(deployment):
     with (deployment.project.directory / "huge").open("wb") as file:
         file.truncate(8 * 2**30)
     with started(deployment, "upload", "huge") as upload:
-        wait_for(lambda: any(path.stat().st_size for path in deployment.volume.iterdir()))
+        wait_for(lambda: any(path.stat().st_size for path in deployment.volume.glob("**/.tfeks-partial-*")))
         upload.terminate()
         assert "Traceback" not in upload.communicate()[1]
     await_no_transfer_pod(deployment)
-    assert list(deployment.volume.iterdir()) == []
+    assert [path.name for path in deployment.volume.rglob("*")] == [".tfeks", "uploads", "lock"]
 
 
 def test_the_transfer_pod_stays_as_long_as_its_command_and_no_longer(deployment):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.helpers import TENSORFLOW
 from tests.cluster.harness.access import GPUS, TENSORFLOW_IMAGE
 from tests.support import SCRIPTS, wait_for, write_paced_example
 
@@ -66,7 +67,7 @@ def test_exit_0_on_sigterm_during_an_eviction_is_no_success(deployment):
 def test_pod_that_cannot_be_scheduled_frees_the_others_gpus_and_is_named(deployment):
     # Stands in for a framework that sees a GPU: the node's GPUs are only a number.
     deployment.source.mkdir()
-    (deployment.source / "tensorflow.py").write_text("class config:\n    list_physical_devices = lambda _: [0]\n")
+    (deployment.source / "tensorflow.py").write_text(TENSORFLOW.format([0]))
     deployment.configure(
         "until('never')",
         worker={"gpus": GPUS // 2 + 1},

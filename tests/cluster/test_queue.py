@@ -172,9 +172,9 @@ def test_member_needs_only_a_kubeconfig_and_cannot_change_the_platform(deploymen
 
 INTERRUPTED = """
 import os, sys
-from tfeks.backends.kubernetes import submitting
+from tfeks.backends.kubernetes import submitting, unqueued
 from tfeks.cli.main import main
-submitting._DRAFT_SECONDS, create = 3, submitting._create_owned
+unqueued.DRAFT_SECONDS, create = 3, submitting._create_owned
 def interrupted(*arguments):
     create(*arguments)
     os.kill(os.getpid(), {number})
@@ -215,3 +215,31 @@ def test_pulumis_run_is_stopped_and_retried_and_a_requeue_spends_no_time(deploym
     finish(run)
     assert deployment.completes()
     assert deployment.project.changes() == []
+
+
+def test_a_queue_named_default_takes_no_helper_and_a_silent_kueue_is_explained(deployment, team):
+    run = started(deployment.up())
+    queue = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue"}
+    named = {"name": "default", "namespace": deployment.namespace}
+    access.apply(queue | {"metadata": named, "spec": {"clusterQueue": "none"}})
+    trial = ["create", "job", "a", "--image=a", "--dry-run=server", "--output=yaml"]
+    wait_for(lambda: "queue-name: default" in deployment.kubectl(*trial))
+    assert "fresh" in team[0].tfeks("logs").stdout
+    queued = team[0].submit("a").path.name
+    assert deployment.get("job", queued)["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "tfeks"
+
+    # The same webhook once more, for this namespace alone, at a port where nothing listens.
+    (registration,) = access.get("validatingwebhookconfigurations")["items"]
+    hook = next(each for each in registration["webhooks"] if each["name"] == "vjob.kb.io") | {
+        "clientConfig": {"url": "https://127.0.0.1:1/"},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": deployment.namespace}},
+    }
+    access.apply(registration | {"metadata": {"name": deployment.namespace}, "webhooks": [hook]})
+    try:
+        wait_for(lambda: deployment.tfeks("ls").returncode)
+        for command in ("stop", "logs", "fetch"):
+            assert "delete job RUN` frees its GPUs" in team[0].tfeks(command, "digits", status=1).stderr
+        access.kubectl(f"--kubeconfig={team[0].kubeconfig}", "delete", "job", run.path.name)
+        wait_for(lambda: run.text("checkpoint") == "saved")
+    finally:
+        access.kubectl("delete", "validatingwebhookconfiguration", deployment.namespace)

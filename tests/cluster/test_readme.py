@@ -70,6 +70,6 @@ def test_the_readme_leads_from_stack_init_to_a_model_and_to_destroy(tmp_path):
     assert re.search(r'what_next *: "tfeks logs -f --stack dev"', last_output)
     assert "succeeded" in shown["logs"]
     (fetched,) = project.directory.glob("**/model/saved_model.pb")
-    (kept,) = file_system.glob("runs/*/model/saved_model.pb")
+    (kept,) = file_system.glob("runs/digits-*/model/saved_model.pb")
     assert fetched.read_bytes() == kept.read_bytes()
     assert not access.kubectl("get", "namespace", "training", "--ignore-not-found")

@@ -3,6 +3,7 @@
 import json
 import shlex
 from functools import cache
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -89,6 +90,8 @@ def doctor(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
     monkeypatch.setattr(Account, "quotas", made.quotas)
+    plans = SimpleNamespace(get_account_plan_state=lambda: {"accountPlanType": "PAID"})  # moto has none
+    monkeypatch.setattr(Account, "free_tier", plans)
     release = versions.KUBERNETES[versions.DEFAULT_KUBERNETES]
     lasting = type(release)(**vars(release) | {"standard_support_ends": "9000-01-01"})
     monkeypatch.setitem(versions.KUBERNETES, versions.DEFAULT_KUBERNETES, lasting)
@@ -140,6 +143,7 @@ def file_system(efs, ec2, tags, mounted_in=None, encrypted=True):
 def test_account_with_just_enough_room_passes_every_check(doctor, moto):
     assert (doctor(), doctor.status) == ({}, 0)
     assert {each["check"] for each in doctor.checks} == {
+        "account plan",
         *("pulumi", "stack outputs", "aws", "Kubernetes", "profile", "credentials", "zone"),
         *("vCPU quota", "VPC quota", "Elastic IP quota", "retained file systems"),
     }

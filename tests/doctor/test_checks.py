@@ -249,3 +249,18 @@ def test_a_pool_with_a_fallback_needs_both_quotas_and_every_zone(account, tmp_pa
     assert (spot.status, on_demand.status) == ("ok", "failed") and "L-417A185B --desired-value 192" in on_demand.fix
     default, big = placement.offerings(account, config.cluster)
     assert default.status == "ok" and "cluster.pools.big.zones" in big.fix
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ("FREE", "failed"),
+        ("PAID", "ok"),
+        ("ResourceNotFoundException", "ok"),
+        ("AccessDeniedException", "could not check"),
+    ],
+)
+def test_an_account_on_the_free_plan_fails(account, reply, status):
+    state = {"accountId": "1" * 12, "accountPlanType": reply, "accountPlanStatus": "ACTIVE"}
+    script(account.free_tier, ("get_account_plan_state", state if reply.isupper() else reply))
+    assert [each.status for each in run_check("plan", partial(quotas.plan, account))] == [status]

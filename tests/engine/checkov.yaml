@@ -11,7 +11,7 @@
     - Deployment.training.serving
     - Job.training.transfer
     - Deployment.training.tfeks-watcher
-    - DaemonSet.kube-system.nvidia-device-plugin
+    - DaemonSet.kube-system.*-device-plugin
     - Deployment.kube-system.cluster-autoscaler
   reason: These are pinned by tag in tfeks/catalog/versions.py. Nobody has verified their digests.
 
@@ -60,20 +60,28 @@
   reason: Throttling it would delay the release of GPU nodes. Its memory is limited.
 
 - check: CKV_K8S_11
-  objects: &device-plugin [DaemonSet.kube-system.nvidia-device-plugin]
+  objects: &device-plugin [DaemonSet.kube-system.*-device-plugin]
   reason: Throttling it would delay the listing of a new node's GPUs. Its memory is limited.
 - check: CKV_K8S_23 # root
   objects: *device-plugin
-  reason: The kubelet's socket folder belongs to root. All capabilities are dropped.
+  reason: The kubelet's socket folder belongs to root.
 - check: CKV_K8S_40
   objects: *device-plugin
   reason: It runs as root, as above.
 - check: CKV_K8S_22 # read-only root file system
   objects: *device-plugin
-  reason: NVIDIA's manifest leaves it writable, and a change could not be tried without a GPU node.
+  reason: Its makers' manifest leaves it writable, and a change could not be tried without a GPU node.
 - check: CKV_K8S_8
   objects: *device-plugin
   reason: It has no health endpoint.
 - check: CKV_K8S_9
   objects: *device-plugin
   reason: It has no health endpoint. The node lists its GPUs once the plugin is ready.
+
+- check: CKV_K8S_16 # privileged
+  objects: &efa-plugin [DaemonSet.kube-system.efa-device-plugin]
+  reason: &as-aws AWS's chart runs it so, and a change could not be tried without an EFA node.
+- {check: CKV_K8S_19, objects: *efa-plugin, reason: *as-aws} # host network
+- {check: CKV_K8S_20, objects: *efa-plugin, reason: *as-aws} # privilege escalation
+- {check: CKV_K8S_28, objects: *efa-plugin, reason: *as-aws} # NET_RAW
+- {check: CKV_K8S_37, objects: *efa-plugin, reason: *as-aws} # capabilities

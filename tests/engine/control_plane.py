@@ -16,11 +16,11 @@ from tests.support import wait_for
 from tests.tools import ToolError, call
 
 # After a change to a Job's annotations alone, the provider can store the cache's older copy, as both have the same
-# generation. The next preview then shows that change again.
-_NO_JOB_CACHE = "--watch-cache-sizes=jobs.batch#0"
+# generation. The next preview then shows that change again. And on this etcd, the cache cannot serve kwok's watches.
+_UNCACHED = "--watch-cache-sizes=jobs.batch#0,pods#0,nodes#0"
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
@@ -49,19 +49,23 @@ class ControlPlane(ExitStack):
     def get(self, *arguments: str) -> dict:
         return json.loads(self.kubectl("get", *arguments, "--output=json"))
 
+    def apply(self, *objects: dict, server_side: bool = False) -> None:
+        listed = settings.write(self.home / "objects.json", {"apiVersion": "v1", "kind": "List", "items": objects})
+        self.kubectl("apply", f"--server-side={server_side}", f"--filename={listed}")
+
     def start_scheduler(self) -> None:
         """Pods are then bound to the Node objects that a test makes, though nothing runs them."""
         self._run(*settings.scheduler(self.home))
 
     def _start(self) -> None:
         home, token = self.home, secrets.token_hex()
-        store, peers, port = _free_ports(3)
+        store, peers, port = free_ports(3)
         url, certificate = f"http://127.0.0.1:{store}", home / "certificates/apiserver.crt"
         listening = [f"--listen-client-urls={url}", f"--advertise-client-urls={url}"]
         self._run(*settings.etcd(home), *listening, f"--listen-peer-urls=http://127.0.0.1:{peers}")
         call("openssl", "genrsa", "-out", home / "accounts.key", 2048)
         serving = ["--bind-address=127.0.0.1", f"--secure-port={port}"]
-        self._run(*settings.api_server(home, token, url), *serving, _NO_JOB_CACHE)
+        self._run(*settings.api_server(home, token, url), *serving, _UNCACHED)
         self._await(certificate.with_suffix(".key").exists)
         settings.write(
             self.kubeconfig, settings.kubeconfig(certificate.read_bytes(), token, f"https://127.0.0.1:{port}")
@@ -75,10 +79,15 @@ class ControlPlane(ExitStack):
         self.callback(self._closing.set)
 
     def _run(self, name: str, *arguments: str) -> None:
-        command = ["setpriv", "--pdeathsig", "KILL", programs.cluster_bin() / name, *arguments]
+        self.start(name, [programs.cluster_bin() / name, *arguments])
+
+    def start(self, name: str, words: list, is_ready=lambda: True) -> None:
+        """A program that lives as long as the cluster."""
+        command = ["setpriv", "--pdeathsig", "KILL", *words]
         with settings.write(self.home / f"{name}.log", "").open("w") as log:
             self._daemons.append(self.enter_context(subprocess.Popen(command, stdout=log, stderr=log)))
         self.callback(self._daemons[-1].kill)
+        self._await(is_ready)
 
     def _await(self, condition) -> None:
         wait_for(lambda: condition() or any(daemon.poll() is not None for daemon in self._daemons), "the API server")

@@ -13,6 +13,7 @@ from tests.tools import cached, conda_bin
 
 PACKAGES = ("terraform-provider-aws=6.46.0", "opentofu")
 SOURCE = "registry.terraform.io/hashicorp/aws"
+_RENAMED = {"aws:autoscaling/tag:Tag": "awsAutoscalingGroupTag"}
 
 
 def _tofu(document: dict, *arguments: str) -> dict:
@@ -70,7 +71,7 @@ def problems(entries: list[tuple[str, dict]]) -> list[list[str]]:
         _, module, member = token.split(":")
         section, schemas = ("data", "data_source") if member.startswith("get") else ("resource", "resource")
         known, member = _schema()[f"{schemas}_schemas"], member.removeprefix("get")
-        kind = _match(known, f"aws{module.partition('/')[0]}{member}", f"aws{member}")
+        kind = _match(known, f"aws{module.partition('/')[0]}{member}", f"aws{member}", _RENAMED.get(token, ""))
         assert kind, f"terraform-provider-aws has nothing like {token}"
         document[section][kind][f"entry{number}"] = _translate(inputs, known[kind]["block"])
     found: list[list[str]] = [[] for _ in entries]

@@ -22,6 +22,8 @@ OPTIONS = {
     "parked": {"cluster": {"parked": True}},
     "fallbacks": {"cluster": {"gpuNodes": {"spot": True, "zones": ["us-west-2d"], "onDemandFallback": True}}},
     "pools": {"cluster": {"pools": {"n" * 24: {"spot": True, "onDemandFallback": True, "minSize": 4}}}},
+    "efa": {"cluster": {"gpuNodes": {"instanceType": "p5.48xlarge", "efa": True, "zones": ["us-west-2d"]}}},
+    "keep warm": {"cluster": {"gpuNodes": {"keepWarm": "1h"}}},
     "reservation": {"cluster": {"gpuNodes": {"capacityReservation": "cr-0123456789abcdef0"}}},
     "block": {"cluster": {"gpuNodes": {"capacityReservation": "cr-0123456789abcdef0", "capacityBlock": True}}},
     "cpu": {
@@ -46,6 +48,7 @@ MISTAKES = {
     "range": ("LogGroup", {"retentionInDays": 31}, "retention_in_days"),
     "pattern": ("Cluster", {"name": "-dev"}, "-dev"),
     "policy": ("RolePolicy", {"policy": "{"}, "JSON"),
+    "interface": ("LaunchTemplate", {"networkInterfaces": [{"interfaceType": "efa_only"}]}, "efa-only"),
     "unknown key": ("FileSystem", {"encryption": True}, "encryption"),
 }
 
@@ -55,6 +58,10 @@ def sent(result: Result) -> list[tuple[str, dict]]:
     entries = [*result.invokes, *((each["type"], each["inputs"]) for each in result.state.values())]
     # The provider checks the form of this id, which the mocks make up.
     entries = json.loads(re.sub(r"launchtemplate-nodes-[-\w]+", "lt-0123456789abcdef0", json.dumps(entries)))
+    # Pulumi makes up the name that the provider requires.
+    entries = [
+        (token, {"name": "a"} | inputs if token.endswith("PlacementGroup") else inputs) for token, inputs in entries
+    ]
     return [(token, inputs) for token, inputs in entries if token.startswith("aws:")]
 
 

@@ -11,14 +11,15 @@ import yaml
 
 from tests.tools import python_with
 from tfeks.config import parse
-from tfeks.manifests import addons, build, transfer
+from tfeks.manifests import addons, build, devices, transfer
 from tfeks.manifests.namespace import secret
 
 ACCEPTED = yaml.safe_load(Path(__file__).with_name("checkov.yaml").read_text())
 EXEMPT = [(entry["check"], pattern) for entry in ACCEPTED for pattern in entry["objects"]]
 EVERYTHING_ON = {
     "storage": {"datasets": {"images": "s3://bucket/images"}},
-    "training": {"name": "run", "secretEnv": {"TOKEN": "value"}},
+    "cluster": {"pools": {"big": {"instanceType": "p5.48xlarge", "efa": True}}},
+    "training": {"name": "run", "data": ["images"], "secretEnv": {"TOKEN": "value"}},
     "tensorboard": {"enabled": True, "ingress": {"host": "tensorboard.example.com", "tlsSecret": "certificate"}},
     "serving": {"run": "run-1a2b3c4d", "ingress": {"host": "model.example.com", "tlsSecret": "certificate"}},
 }
@@ -30,8 +31,8 @@ def objects() -> list[dict]:
         *build(config).objects,
         secret(config),
         transfer.job(config.run.platform, "transfer"),
-        addons.device_plugin(["gpu"]),
-        addons.autoscaler(config.platform, "tfeks-dev"),
+        *devices.plugins(config.platform),
+        addons.autoscaler(config, "tfeks-dev"),
         *addons.autoscaler_access(),
         *addons.preview_access(),
         *addons.persistent_volumes(config, "fs-1::fsap-1", {"bucket": "us-west-2"}).values(),

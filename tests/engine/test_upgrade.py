@@ -74,7 +74,7 @@ def next_release(project: Project) -> None:
     for package in ("infra", "tfeks", "examples"):
         shutil.copytree(REPOSITORY / package, copy / package)
     for path, old, new in (
-        ("tfeks/agent/layout.py", "FATAL = ", "# A later release\nFATAL = "),
+        ("tfeks/agent/launcher/main.py", "def main(", "# A later release\ndef main("),
         ("tfeks/manifests/job.py", '"subdomain": ', '"terminationGracePeriodSeconds": 31, "subdomain": '),
     ):
         text = (copy / path).read_text()
@@ -104,3 +104,31 @@ def test_after_an_upgrade_only_new_and_changed_runs_get_new_pods(project):
     assert launcher(changed) == launcher(added)
     assert changed["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] == 31
     assert launcher(first) not in json.dumps(project.cluster.get("cm", "--namespace=training"))
+
+
+def test_a_cache_and_keep_warm_come_in_place_and_efa_replaces_only_its_pool(project):
+    released.init(project, "0.2")
+    project.configure(
+        {
+            "aws:region": "us-west-2",
+            "tfeks:storage": {"datasets": {"a": "s3://near/a"}},
+            "tfeks:cluster": {"pools": {"big": {"instanceType": "p4d.24xlarge"}}},
+        }
+    )
+    with released.installed(project, "0.2"):
+        project.up()
+    for key, value in {"pools.big.efa": "true", "gpuNodes.keepWarm": "30m"}.items():
+        project.pulumi("config", "set", "--path", f"tfeks:cluster.{key}", value)
+    before, replaced = (
+        uids(project),
+        [name for op, kind, name in project.changes() if op == "replace" and kind in LASTING],
+    )
+    done = project.update()
+    assert (replaced, uids(project)) == (["nodes-big_a"], before)
+    assert [each["name"] for each in done if each["op"] == "delete" and each["type"] in LASTING] == ["nodes-big_a"]
+    (tag,) = (each["inputs"] for each in project.state() if each["type"].endswith(":Tag"))
+    (group,) = (each for each in project.state() if each["urn"].endswith(":NodeGroup::nodes-gpu"))
+    assert [{"name": tag["autoscalingGroupName"]}] == group["outputs"]["resources"][0]["autoscalingGroups"]
+    volumes = project.cluster.get("pv")["items"]
+    assert [each["status"]["phase"] for each in volumes] == ["Bound"] * 2 and "cache /tmp" in json.dumps(volumes)
+    assert_no_name_was_taken_twice(project.journal())

@@ -57,7 +57,7 @@ def test_datasets_are_readable_within_their_prefixes_and_nowhere_else():
         (volume,) = (
             each["spec"]
             for each in stack().all("kubernetes:PersistentVolume")
-            if each["spec"]["csi"].get("volumeAttributes") == {"bucketName": "shared"}
+            if each["spec"]["csi"].get("volumeAttributes", {}).get("bucketName") == "shared"
         )
         assert f"prefix {listing['Condition']['StringLike']['s3:prefix'].removesuffix('*')}" in volume["mountOptions"]
 

@@ -107,3 +107,16 @@ def test_a_dataset_is_mounted_from_its_own_region_whoever_may_read_it(region, op
 def test_a_dataset_that_could_never_mount_is_refused(region, cause):
     result = run(REGION | storage(datasets={"images": "s3://bucket"}), Cloud(buckets={"bucket": region}))
     assert result.refusal.startswith("storage.datasets.images: ") and cause in result.refusal
+
+
+def test_datasets_have_a_cache_whose_size_can_change_without_a_new_volume():
+    def volume(**more):
+        result = run(REGION | {"tfeks:storage": {"datasets": {"a": "s3://near/a", **more}}})
+        return next(
+            each["spec"] for each in result.all("kubernetes:PersistentVolume") if "prefix a/" in str(each.inputs)
+        )
+
+    alone, shared = volume(), volume(b="s3://near/b")
+    assert alone["csi"] == shared["csi"] and alone["csi"]["volumeAttributes"]["cache"] == "emptyDir"
+    assert {"metadata-ttl indefinite", "max-cache-size 16384"} <= set(alone["mountOptions"])
+    assert "max-cache-size 8192" in shared["mountOptions"]

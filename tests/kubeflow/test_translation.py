@@ -39,7 +39,7 @@ def test_resources_follow_kubernetes_and_a_missing_limit_is_noted(tmp_path):
     keys, notes = translate(tmp_path, job(Worker=worker, PS=role(resources={"limits": {"memory": "1Gi"}})))
     run = training(keys)
     size = {"cpu": "1500m", "memory": "12Gi"}
-    assert (run.worker.gpus, run.worker.resources.model_dump()) == (2, {"requests": size, "limits": size})
+    assert (run.worker.gpus, run.worker.resources.filled().model_dump()) == (2, {"requests": size, "limits": size})
     assert run.parameter_server.resources.requests.memory == 2**30
     assert list(notes) == [f"{MAIN}.resources"]
 
@@ -257,3 +257,24 @@ def test_what_cannot_become_a_run_is_refused_with_its_cause(tmp_path, manifest, 
     with pytest.raises(ConfigError) as caught:
         translate(tmp_path, manifest)
     assert words in str(caught.value)
+
+
+def test_what_a_job_leaves_unsaid_keeps_its_meaning_or_gets_a_note(tmp_path):
+    worker = role(2, pod={"nodeSelector": {"cloud.google.com/gke-accelerator": "a100"}}, resources=GPUS)
+    keys, notes = translate(tmp_path, job(Worker=worker))
+    assert (keys["backoffLimit"], "resources" in keys["worker"]) == (0, False)  # so it gets its share of a node
+    assert "never starts" in notes["spec.tfReplicaSpecs.Worker.template.spec.nodeSelector"]
+    assert "backoffLimit" not in translate(tmp_path, job("PyTorchJob"))[0]  # there Kubeflow retries too
+
+
+def test_a_manifest_that_multiplies_itself_is_refused_by_the_limit(tmp_path):
+    chain = {"E0": "x" * 10} | {f"E{number}": f"$(E{number - 1})" * 10 for number in range(1, 14)}
+    many = {"E0": "x" * 50_000} | {f"E{number}": "$(E0)" for number in range(1, 99)}
+    aliases = [f"    a{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else 'x'] * 9)}]" for n in range(12)]
+    for manifest, limit in (
+        (job(Worker=role(env=env(**chain))), "96 KiB"),
+        (job(Worker=role(env=env(**many))), "1 MiB"),
+        ("\n".join(["metadata:", "  annotations:", *aliases]), "20000 values"),
+    ):
+        with pytest.raises(ConfigError, match=limit):
+            translate(tmp_path, manifest)

@@ -57,7 +57,7 @@ def test_everything_that_a_pod_names_is_rendered_before_its_job():
                 named |= {("ConfigMap", s["configMap"]["name"]) for s in volume.get("projected", {}).get("sources", [])}
                 if "persistentVolumeClaim" in volume:
                     named.add(("PersistentVolumeClaim", volume["persistentVolumeClaim"]["claimName"]))
-            assert len(named) == 10
+            assert len(named) == 11
             assert named <= made
 
 
@@ -103,7 +103,7 @@ def test_independent_workers_must_all_succeed():
 
 def test_a_members_tensorboard_gets_the_stacks_image_from_the_platforms_description():
     described = team.platform_info(config(tensorboard={"image": "example.com/board:1"}).run.platform)
-    job = tensorboard.job(PlatformInfo.model_validate_json(described["data"][team.PLATFORM_FILE]), "board", "runs", 60)
+    job = tensorboard.job(PlatformInfo.from_json(described["data"][team.PLATFORM_FILE]), "board", "runs", 60)
     assert [each["image"] for each in job["spec"]["template"]["spec"]["containers"]] == ["example.com/board:1"]
     assert "tensorboard" not in team.platform_info(config().run.platform)["data"][team.PLATFORM_FILE]
 
@@ -138,3 +138,10 @@ def test_only_a_plain_images_gpu_container_asks_for_the_drivers_libraries(image,
     spec = pod(image=image, worker={"gpus": gpus})
     wanted = {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"}
     assert [each["env"].count(wanted) for each in (*spec["containers"], *spec["initContainers"])] == [asks, 0]
+
+
+def test_a_lasting_tensorboard_seldom_walks_efs():
+    (container,) = workload({"tensorboard": {"enabled": True}}).tensorboard.deployment["spec"]["template"]["spec"][
+        "containers"
+    ]
+    assert "--reload_interval=120" in container["command"]

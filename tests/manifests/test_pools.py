@@ -1,5 +1,7 @@
 """What a run's pool decides: its refusals, its queue, its price and its budget."""
 
+import json
+
 import pytest
 
 from tests.manifests.helpers import EXISTING, config
@@ -23,7 +25,7 @@ def test_a_pool_has_its_own_queue_and_quota_and_leaves_the_others_alone():
     before = build(config())
     assert all(each in made.queue for each in before.queue)
     assert build(config(cluster=H100)).runs[0].job == before.runs[0].job
-    assert list(PlatformInfo.model_validate_json(made.team[0]["data"][team.PLATFORM_FILE]).pools) == ["h100"]
+    assert list(PlatformInfo.from_json(made.team[0]["data"][team.PLATFORM_FILE]).pools) == ["h100"]
 
 
 def test_price_and_budget_are_the_pools():
@@ -61,3 +63,17 @@ def test_only_the_queue_keeps_several_groups_within_max_size():
 def test_what_could_not_work_is_refused(cluster, training, words):
     with pytest.raises(ConfigError, match=words):
         config(cluster=cluster, training=training)
+
+
+def test_pools_are_published_so_that_an_older_tfeks_reads_them_and_this_one_reads_a_newer():
+    pool = {"instanceType": "p5.48xlarge", "efa": True, "keepWarm": "1h"}
+    platform = config(cluster={"gpuNodes": {"keepWarm": "5m"}, "pools": {"h100": pool}}).run.platform
+    published = json.loads(platform.as_json())
+    assert not {"efa", "keepWarm"} & {*published["gpuNodes"], *published["pools"]["h100"]}
+    for part in (published, published["pools"]["h100"], published["poolKeys"]["h100"], published["systemNodes"]):
+        part["future"] = None
+    assert (
+        PlatformInfo.from_json(json.dumps(published)).all_pools["h100"].model_dump()
+        == platform.pools["h100"].model_dump()
+    )
+    assert PlatformInfo.from_json(json.dumps(published)).gpu_nodes.keep_warm == 300

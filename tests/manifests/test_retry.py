@@ -45,7 +45,7 @@ def test_stored_run_and_the_published_platform_give_the_same_job_again(more):
     (first,), published = made.runs, made.team[0]["data"][team.PLATFORM_FILE]
     launch = json.loads(first.launch["data"]["launch.json"])
     archive = original.run.code.archive if original.run.code else b""
-    spec = stored_run(launch["keys"], launch["settings"], archive, PlatformInfo.model_validate_json(published))
+    spec = stored_run(launch["keys"], launch["settings"], archive, PlatformInfo.from_json(published))
     (again,) = run_objects(spec, Run(launch["id"], launch["trial"], launch["settings"]))[1]
     assert again.hyperparameters == first.hyperparameters
     assert ('"share": 1.0, "version": "1.10"' in again.hyperparameters["data"]["hyperparameters.json"]) == bool(more)

@@ -38,6 +38,7 @@ VALUES = {
     "chief.replicas": 0,
     "evaluator.replicas": 1,
     "evaluator.command": "python -m b",
+    "data": ["images"],
     "podTemplate": {"spec": {"containers": [{"name": "worker", "workingDir": "/app"}]}},
     "pool": "other",
     "nodeSelector": {"a": "b"},

@@ -79,7 +79,6 @@ def test_worker_gets_its_share_of_the_smallest_node_less_its_sidecars(instance, 
         ("p4d.24xlarge", 8, EXISTING),
         ("p9.48xlarge", 8, {}),
         ("p4d.24xlarge", 8, spot("p9.48xlarge")),
-        ("p4d.24xlarge", 8, sidecar(requests={"memory": "1e9"})),
     ],
 )
 def test_worker_whose_share_is_unknown_gets_the_fixed_defaults(instance, gpus, more):
@@ -117,14 +116,13 @@ def test_quota_holds_back_the_requests_but_not_the_limits(queue, expected):
 @pytest.mark.parametrize("quota", [{}, {"gpus": 100}, {"cpu": 50, "memory": "300Gi"}], ids=str)
 def test_as_many_pods_fit_each_node_and_the_quota_as_with_the_fixed_defaults(quota):
     def fitting(room, gpus, cpu, memory):
-        return min(room["gpus"] // gpus, room["cpu"] // (cpu + 500), room["memory"] // (memory + 2 * 2**30))
+        return min(room["nvidia.com/gpu"] // gpus, room["cpu"] // (cpu + 500), room["memory"] // (memory + 2 * 2**30))
 
     for shape in instances().values():
-        node = {"gpus": shape.gpus, "cpu": shape.free_millicores, "memory": shape.free_mib * 2**20}
         for gpus in {1, 3, 8} & set(range(shape.gpus + 1)):
             spec = config(shape.name, gpus, SERVERS | {"queue": {"quota": quota}}).run
             asked, limits = spec.worker_resources.requests, spec.worker_resources.limits
-            for room in (node, quotas(spec.platform)["gpu"]):
+            for room in (shape.offers, quotas(spec.platform)["gpu"]):
                 assert fitting(room, gpus, asked.cpu, asked.memory) == fitting(room, gpus, 2000, 8 * 2**30)
             assert limits.cpu >= max(asked.cpu, 3000) and limits.memory >= max(asked.memory, values.size("8Gi"))
 
@@ -142,7 +140,7 @@ def test_thread_pools_follow_the_share_unless_a_parameter_server_would_get_them_
 def test_local_workers_do_not_get_the_threads_of_a_node(monkeypatch, tmp_path):
     rendered = []
     monkeypatch.setattr(local_training, "run_objects", lambda spec: rendered.append(spec) or ([], []))
-    list(local_training.train(config(), SimpleNamespace(data=tmp_path), print, print))
+    list(local_training.train(config(), SimpleNamespace(data=tmp_path, datasets={}), print, print))
     assert [launch(spec)["cores"] for spec in rendered] == [3]
 
 

@@ -27,8 +27,8 @@ if __name__ == "__main__":
         sys.exit(watcher.main())
     if sys.argv[1].startswith("mpi-"):
         os._exit(import_module("tfeks.agent.mpi." + sys.argv[1][4:]).main(*sys.argv[2:]))
-    from tfeks.agent.launcher.main import main
+    from tfeks.agent.launcher.main import main, make_places
 
-    status = main(sys.argv[1])
+    status = make_places() if sys.argv[1] == "data" else main(sys.argv[1])
     sys.stdout.flush()
     os._exit(status)  # threads may still be blocked on a socket or on the volume

@@ -9,6 +9,7 @@ _ENTRY = ("__init__.py", "agent/__init__.py", "agent/__main__.py")
 _RUN_DIRECTORY = (
     *(f"agent/{name}.py" for name in ("record", "storage")),
     *(f"agent/volume/{name}.py" for name in ("curves", "earlier", "metrics", "spending", "sweeps", "work")),
+    *(f"agent/volume/{name}.py" for name in ("landing", "mentions", "traffic", "versions")),
 )
 _REPORTING = tuple(f"agent/{name}.py" for name in ("layout", "masking", "notify", "output"))
 _PROCESSES = tuple(
@@ -16,26 +17,20 @@ _PROCESSES = tuple(
 )
 
 PARTS = {
-    "launcher": (
-        *_ENTRY,
-        *_REPORTING,
-        *_RUN_DIRECTORY,
-        "agent/volume/__init__.py",
-        "agent/launcher/*.py",
-        "agent/gpu/*.py",
-    ),
+    "launcher": (*_ENTRY, "agent/launcher/*.py", "agent/gpu/*.py"),
+    "files": (*_REPORTING, *_RUN_DIRECTORY, "agent/volume/__init__.py"),
     "coordinator": (*_PROCESSES, "agent/coordinator/*.py", "strategies/*.py", "agent/hooks/*.py"),
     "keras": ("agent/hooks/tfeks_keras/*.py",),
     "keras-steps": ("agent/hooks/tfeks_keras/*/*.py",),
     "mpi": ("agent/mpi/*.py",),
     "watcher": (*_ENTRY, *_REPORTING, "agent/ledger.py", "agent/watcher.py"),
-    "transfer": (*_RUN_DIRECTORY, "agent/volume/*.py"),
+    "transfer": (*_RUN_DIRECTORY, "agent/layout.py", "agent/volume/*.py"),
 }
 
 
 def of_run(strategy: str) -> list[str]:
     """The parts in a run's pods. Each is a ConfigMap, since one would be too large for `kubectl apply`."""
-    return ["launcher", "coordinator", *(part for part in PARTS if part.partition("-")[0] == strategy)]
+    return ["launcher", "files", "coordinator", *(part for part in PARTS if part.partition("-")[0] == strategy)]
 
 
 @cache

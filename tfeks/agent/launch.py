@@ -53,6 +53,11 @@ class Launch:
     first_sound_keras: str
     notify: str | None  # the variable with the webhook's URL
     budget_seconds: int | None
+    budget_usd: float | None
+    idle_seconds: int  # for which its nodes bill beyond its own time
+    data: list[str]  # to copy to the pod's disk
+    disk_limit: int | None
+    efa: bool
     usd_per_hour: float | None
     nodes: float | None
     idle_gpu_timeout: int | None
@@ -73,6 +78,7 @@ class Launch:
     def load(cls, container: str) -> Launch:
         launch = json.loads((mounted(layout.CONFIG) / layout.LAUNCH_FILE).read_bytes())
         launch["gpus"] = int(os.environ.get("TFEKS_LOCAL_GPUS", launch["gpus"]))
+        launch["efa"] &= "TFEKS_LOCAL_PORTS" not in os.environ
         return cls(
             **launch,
             container=container,

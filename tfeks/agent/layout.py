@@ -10,6 +10,9 @@ LAUNCHER = "/tfeks/pod"
 CONFIG = "/tfeks/config"
 CODE = "/tfeks/code"
 ORIGIN = "/tfeks/origin"
+SOURCES = "/tfeks/source"  # with `training.data`: /data and /datasets again, where no copy hides them
+COPIES = "/tfeks/copies"  # of that data, each under its number in the list
+DATA_CONTAINER = "tfeks-data"  # the init container that makes their places, and their volume
 MAIN = "tfeks/agent/__main__.py"  # in LAUNCHER
 ORIGIN_FILE = "origin.json"
 LEFT_OUT_FILE = "left-out.json"  # in ORIGIN, if there is any: what did not ship, by what left it out
@@ -17,11 +20,13 @@ HYPERPARAMETERS_FILE = "hyperparameters.json"
 LAUNCH_FILE = "launch.json"
 
 STOP_FILE = "stop.json"  # in a run's private folder: who has asked which submission to stop
+COPYING_FILE = "copying"  # there too: changes for as long as a pod gets on with its data
 SHELL_FILE = ".shell.json"  # in a container's scratch folder, after a task's name: its folder and variables
 MPI_JOINED_FILE = "mpi.joined"  # there too: a rank has called MPI_Init under the run's mpirun
 SPEED_FILE = ".keras/speed.json"  # in a run's directory: where the time of its latest epoch has gone
 EPOCHS_FILE = ".keras/epochs.json"  # there too: the epochs that its present fit has done, and is to do
 CHECKED_FILE = ".keras/checked"  # in a run's directory: its divided steps have equalled the whole ones
+GPU_CHECK_FILE, GPU_CHECK_VARIABLE = "gpu-check.lock", "TFEKS_GPU_CHECK"  # in the scratch folder, held by the check
 FACTS_VARIABLE = "TFEKS_FACTS_FILE"  # where a task's processes note whether they connect
 
 SECRETS = "/tfeks/secrets"  # in the watcher

@@ -6,6 +6,7 @@ import os
 import select
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +33,11 @@ def tail_text(data: bytes) -> str:
 
 
 class Output:
-    def __init__(self, task: str, run_dir: Path, secrets: list[bytes]) -> None:
+    def __init__(
+        self, task: str, run_dir: Path, secrets: list[bytes], watch: Callable[[bytes], None] | None = None
+    ) -> None:
+        """`watch` gets each piece of the output, after the end of what came before."""
+        self._watch = watch
         self._path = run_dir / "logs" / f"{task}.log"
         self._prefix = f"[{task}] ".encode()
         self._redactor = Redactor(secrets)
@@ -96,9 +101,11 @@ class Output:
     def _emit(self, log: int, data: bytes) -> None:
         if not data:
             return
-        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        before, self._tail = self._tail, (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         with suppress(OSError):
             os.write(log, data)
         body = data[:-1].replace(b"\n", b"\n" + self._prefix) + data[-1:]
         _write_stdout(self._prefix + body if self._at_line_start else body)
         self._at_line_start = data.endswith(b"\n")
+        if self._watch:
+            self._watch(before + data)

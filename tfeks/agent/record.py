@@ -76,6 +76,8 @@ class RunRecord:
     keys: dict[str, Any] = field(default_factory=dict)
     lead_decides: bool = False  # the user wrote `successPolicy: Lead`; older `keys` have that as a default
     workers: int = 0
+    data: dict[str, Any] | None = None  # what it started on, by path: see volume/versions.py
+    earlier_data: list[dict[str, Any]] = field(default_factory=list)  # before each `retry --changed-data`
     # Where the time and the money went.
     seconds: float = 0
     used_seconds: float = 0
@@ -83,6 +85,9 @@ class RunRecord:
     restart_seconds: float = 0
     nodes: float | None = None
     usd_per_hour: float | None = None
+    read_gb: float = 0  # as EFS meters them
+    written_gb: float = 0
+    used_traffic_usd: float = 0  # by this submission
     speed: dict[str, Any] | None = None  # under `strategy: keras`
     gpu: dict[str, float] | None = None
     ticked: float | None = None
@@ -106,6 +111,8 @@ class RunRecord:
         for name in known.keys() & {"warnings", "finished"}:
             known[name] = [each for each in known[name] if isinstance(each, str)]
         known["sweeps"] = [each for each in known.get("sweeps", ()) if _is_sweep(each)]
+        if "data" in known:
+            known["data"] = {path: each for path, each in known["data"].items() if _is_data(path, each)}
         return cls(**known, unknown={name: data[name] for name in data.keys() - _TYPES.keys() - {"format"}})
 
     def as_json(self) -> dict[str, Any]:
@@ -138,6 +145,10 @@ _TYPES = {
 
 def _is(value: Any, types: tuple[type, ...]) -> bool:
     return type(value) in types and (int not in types or 0 <= value < 1e12)
+
+
+def _is_data(path: str, value: Any) -> bool:
+    return isinstance(value, dict) and path.startswith(("/data/", "/datasets/")) and ".." not in path.split("/")
 
 
 def _is_sweep(value: Any) -> bool:

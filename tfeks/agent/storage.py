@@ -7,12 +7,15 @@ import fcntl
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 _in_progress: dict[int, float] = {}  # by thread: when its access began
 
 
@@ -42,6 +45,28 @@ def replace_file(path: Path, content: bytes) -> None:
         retried(write)
     except FileNotFoundError:  # a script is emptying the folder
         write()
+
+
+def at_once(access: Callable[[T], R], items: Iterable[T], threads: int = 16) -> Iterator[R]:
+    """In order. EFS takes milliseconds for each access, but many can wait together. It reads only a little ahead."""
+    from concurrent.futures import Future, ThreadPoolExecutor  # slow to import
+
+    pool, begun = ThreadPoolExecutor(threads), deque[Future[R]]()
+    try:
+        for item in items:
+            begun.append(pool.submit(access, item))
+            if len(begun) >= 4 * threads:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    """For accesses that cost less than handing each to a thread, where the volume is fast."""
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, 64)), [])
 
 
 @contextmanager

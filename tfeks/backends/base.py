@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
+from ..agent.volume.versions import Summaries
 from ..agent.volume.wire import Item, Message
 from ..config.overrides import Overrides
 from .status import ActiveRun
+
+LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data
 
 
 class Progress(NamedTuple):
@@ -59,11 +63,21 @@ class Volume(Protocol):
     def read(self, parts: Mapping[str, Sequence[str]]) -> Generator[Item, None, None]: ...  # of each run's folder
     def write(self, items: Iterator[Item]) -> None: ...
 
+    def accept_data(self, run: str) -> None: ...  # its next launcher records the versions anew
+    def catalog(self) -> Summaries: ...  # of the uploads
+    def measure(self, paths: Sequence[str]) -> Iterable[Message]: ...  # summaries with `exists`, by pods' paths
+    def uploaded_files(self, roots: Sequence[str]) -> Iterable[list[Any]]: ...  # as `uploads.known`
+    def upload(self, items: Iterator[Item]) -> Iterable[None]: ...  # as `uploads.receive`, once iterated
+    def remove_path(self, path: str, live: Sequence[str]) -> Iterable[None]: ...  # unless one of `live` uses it
+
     def share_source(self, ids: Sequence[str]) -> Iterable[str]:
         """Of runs with the same code: gives each a copy, if one of them has it. Otherwise yields them all."""
 
     def runs(self, ids: Sequence[str]) -> Iterable[Message]:
-        """Each has `metrics`, `progress`, `problem` and `record`: run.json, less what is large and not shown."""
+        """Each has `metrics`, `progress`, `problem` and `record`: run.json, less what is large and not shown.
+
+        `changed_data` has the paths of its data that uploads have changed since.
+        """
 
 
 class Backend(Protocol):
@@ -74,7 +88,7 @@ class Backend(Protocol):
     def active_runs(self) -> Mapping[str, ActiveRun]: ...
     def submit(self, overrides: Overrides) -> Submission: ...
     def stop(self, ids: Sequence[str]) -> None: ...  # asks live runs to end
-    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None: ...  # of runs that have ended
+    def retry(self, ids: Sequence[str], *, from_scratch: bool, changed_data: bool) -> None: ...  # of ended runs
     def user(self) -> str | None: ...  # the caller, as an owner of runs
 
     def tensorboard(self, folders: str, port: int | None, *, everything: bool) -> AbstractContextManager[str]:

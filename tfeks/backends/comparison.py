@@ -1,13 +1,16 @@
-"""What differs between two runs: their settings, their code and their metrics."""
+"""What differs between two runs: their settings, their data, their code and their metrics."""
 
-import difflib
 import hashlib
 import io
 import json
+import subprocess
 import tarfile
+import tempfile
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..agent.volume.wire import Message
@@ -17,6 +20,7 @@ from .base import Volume
 from .status import RunStatus, typed
 
 _LONGEST_TEXT = 2**20
+_DIFF_SECONDS = 5
 _HIDDEN = "(a credential, not shown)"
 Pairs = dict[str, tuple[Any, Any]]  # None where a run has no such value
 
@@ -34,6 +38,7 @@ class Comparison:
     metrics: Pairs
     code: list[FileChange]
     problems: list[str]  # what could not be compared, and why
+    data: Pairs  # the version of each path, also where it is the same
 
 
 class _NoCode(Exception):
@@ -42,7 +47,9 @@ class _NoCode(Exception):
 
 def compare(volume: Volume, old: RunStatus, new: RunStatus) -> Comparison:
     metrics = {name: (old.metrics.get(name), new.metrics.get(name)) for name in old.metrics | new.metrics}
-    found = Comparison((_without_secrets(old), _without_secrets(new)), {}, metrics, [], [])
+    versions = [{path: each["version"] for path, each in run.data.items()} for run in (old, new)]
+    data = {path: (versions[0].get(path), versions[1].get(path)) for path in sorted(versions[0] | versions[1])}
+    found = Comparison((_without_secrets(old), _without_secrets(new)), {}, metrics, [], [], data)
     if unknown := [run.id for run in (old, new) if not run.settings]:
         found.problems = [f"{run} has recorded no settings, so only metrics are compared." for run in unknown]
         return found
@@ -108,10 +115,21 @@ def _code(volume: Volume, old: RunStatus, new: RunStatus) -> list[FileChange]:
             patch = _HIDDEN
         elif first is not None and second is not None:
             names = f"{old.id}/{path}", f"{new.id}/{path}"
-            patch = "\n".join(difflib.unified_diff(first.splitlines(), second.splitlines(), *names, lineterm=""))
+            patch = _patch(first, second, names)
         change = "added" if path not in before else "removed" if path not in after else "changed"
         changes.append(FileChange(path, change, patch))
     return changes
+
+
+def _patch(old: str, new: str, names: tuple[str, str]) -> str | None:
+    """From the system's `diff`, as difflib takes minutes on a large file with many changes."""
+    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.TimeoutExpired):
+        for name, text in (("old", old), ("new", new)):
+            Path(folder, name).write_bytes("".join(f"{each}\n" for each in text.splitlines()).encode())
+        done = subprocess.run(["diff", "-u", "old", "new"], cwd=folder, capture_output=True, timeout=_DIFF_SECONDS)
+        hunks = done.stdout.decode().splitlines()[2:]
+        return "\n".join([f"--- {names[0]}", f"+++ {names[1]}", *hunks]) if hunks else ""
+    return None
 
 
 class _Archive:

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from ..agent import record
 from ..agent.record import RunRecord
+from ..agent.volume import traffic
 from ..agent.volume.metrics import is_finite
 from ..agent.volume.wire import Message
 from ..text import count, line, sentence
@@ -36,6 +37,8 @@ class RunStatus:
     seconds: float | None = None  # that it has run, over all its submissions
     metrics: Message = field(default_factory=dict)
     settings: Message = field(default_factory=dict)
+    data: Message = field(default_factory=dict)  # what it started on, by path: version, files, bytes
+    changed_data: list[str] = field(default_factory=list)  # those paths that an upload has changed since
     last_output: str | None = None
     problem: str | None = None  # with its run.json
     rank: int | None = None
@@ -47,7 +50,8 @@ class RunStatus:
     queue_position: int | None = None  # 1 is next
     gpu: Message | None = None  # percent and used_mib lately, mean_percent, peak_mib, total_mib
     speed: Message | None = None  # under `strategy: keras`: examples_per_second, input, communication, undivided
-    receipt: Message | None = None  # once it has ended: seconds, node_hours, usd, startup_seconds, restart_seconds
+    # Once it has ended: seconds, node_hours, usd, startup_seconds, restart_seconds, read_gb, written_gb, traffic_usd.
+    receipt: Message | None = None
 
     def join(self, trial: Message, sweep: Message | None) -> None:
         """What its Job is a trial of, whatever it has been before."""
@@ -91,7 +95,17 @@ def _hourly(run: RunRecord, rate: float | None) -> float | None:
 
 def _receipt(run: RunRecord) -> Message:
     times = {"seconds": run.seconds, "startup_seconds": run.startup_seconds, "restart_seconds": run.restart_seconds}
-    return {**times, "node_hours": _hourly(run, run.nodes), "usd": _hourly(run, run.usd_per_hour)}
+    volume = {"read_gb": run.read_gb, "written_gb": run.written_gb, "traffic_usd": _traffic_usd(run)}
+    return {**times, **volume, "node_hours": _hourly(run, run.nodes), "usd": _usd(run)}
+
+
+def _traffic_usd(run: RunRecord) -> float:
+    return round(traffic.usd(run.read_gb, run.written_gb), 4)
+
+
+def _usd(run: RunRecord) -> float | None:
+    nodes = _hourly(run, run.usd_per_hour)
+    return None if nodes is None else round(nodes + _traffic_usd(run), 4)
 
 
 def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> RunStatus:
@@ -104,6 +118,10 @@ def status_of(run: str, stored: Message | None, active: ActiveRun | None) -> Run
         _describe(status, found)
     if active:
         active.update(status)
+    if changed := (stored or {}).get("changed_data"):
+        advice = "`tfeks retry RUN --from-scratch` trains it anew"
+        status.changed_data = changed
+        status.warnings = [*status.warnings, f"Its data has changed since it started: {', '.join(changed)}. {advice}."]
     if status.state == "unknown" and stored and not status.problem:
         status.problem = "its run.json has no status that tfeks knows." if found else "it has no run.json."
     if found and found.seconds and status.state not in ("waiting", "running"):
@@ -125,7 +143,13 @@ def _describe(status: RunStatus, run: RunRecord) -> None:
     status.trial, status.settings, status.warnings = run.trial, run.settings, run.warnings
     status.sweeps, status.seconds = run.sweeps, run.seconds
     status.checked, status.speed = run.checked, speed.checked(run.speed or {})
-    status.git, status.owner, status.cost_usd = run.git, run.owner, _hourly(run, run.usd_per_hour)
+    status.git, status.owner, status.cost_usd = run.git, run.owner, _usd(run)
+    known = {path: each for path, each in (run.data or {}).items() if each.get("files") or each.get("listed")}
+    status.data = {
+        path: {name: each.get(name) for name in ("version", "files", "bytes")} for path, each in known.items()
+    }
+    if run.earlier_data:
+        status.warnings = [*status.warnings, "It began on other data, and was resumed with --changed-data."]
     gpu = {name: (run.gpu or {}).get(name) for name in _GPU_FIELDS}
     status.gpu = gpu if all(isinstance(value, int | float) and 0 <= value < 1e12 for value in gpu.values()) else None
     if run.status == "running":

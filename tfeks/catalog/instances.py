@@ -11,12 +11,16 @@ INSTANCES_FILE = Path(__file__).with_name("instances.csv")
 PRICES_FILE = Path(__file__).with_name("prices.json")
 # The services in prices.json. Extended support is charged on top of EKS itself.
 EKS, EXTENDED_SUPPORT, NAT_GATEWAY = "eks", "eks-extended-support", "nat-gateway"
+# What nodes offer, by Kubernetes' names.
+GPU, EFA, DISK, HUGE_PAGES = "nvidia.com/gpu", "vpc.amazonaws.com/efa", "ephemeral-storage", "hugepages-2Mi"
 
 # Allowances for the kernel and for the DaemonSets on every node: estimates, not measured on EKS.
 _KERNEL_SHARE = 0.05
+USABLE_DISK = 0.85  # the kubelet evicts pods from a fuller one
 _DAEMON_MILLICORES = 250
 _DAEMON_MIB = 384
 _DAEMON_PODS = 6
+_EFA_HUGE_PAGES_MIB = 5128 * 2  # which the driver sets aside
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,12 @@ class Instance:
     gpus: int
     gpu_model: str
     eni_max_pods: int
+    nvme_gb: int
+    efa: int  # devices
     usd_per_hour: float | None  # None: unknown
+    # Of a node, as its group sets it up.
+    disk_bytes: int = 0  # for images and scratch space
+    uses_efa: bool = False
 
     @property
     def _max_pods(self) -> int:
@@ -48,7 +57,14 @@ class Instance:
     def free_mib(self) -> int:
         """Memory left for pods after EKS's per-pod reservation, its eviction margin and the DaemonSets."""
         reserved = 255 + 11 * self._max_pods + 100
-        return int(self.memory_mib * (1 - _KERNEL_SHARE)) - reserved - _DAEMON_MIB
+        return int(self.memory_mib * (1 - _KERNEL_SHARE)) - reserved - _DAEMON_MIB - self.uses_efa * _EFA_HUGE_PAGES_MIB
+
+    @property
+    def offers(self) -> dict[str, int]:
+        """To pods. CPU is in millicores."""
+        efa = {EFA: self.efa, HUGE_PAGES: _EFA_HUGE_PAGES_MIB * 2**20} if self.uses_efa else {}
+        disk = int(self.disk_bytes * USABLE_DISK) >> 30 << 30
+        return {"cpu": self.free_millicores, "memory": self.free_mib * 2**20, GPU: self.gpus, DISK: disk, **efa}
 
 
 @cache
@@ -62,6 +78,8 @@ def instances() -> dict[str, Instance]:
                 gpus=int(row["gpus"]),
                 gpu_model=row["gpu_model"],
                 eni_max_pods=int(row["eni_max_pods"]),
+                nvme_gb=int(row["nvme_gb"]),
+                efa=int(row["efa"]),
                 usd_per_hour=float(row["usd_per_hour"]) if row["usd_per_hour"] else None,
             )
             for row in csv.DictReader(file)

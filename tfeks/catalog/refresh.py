@@ -59,6 +59,7 @@ def refresh(ec2: "EC2Client", pricing: "PricingClient", folder: Path, add: Seque
 def _row(shape: "InstanceTypeInfoTypeDef") -> dict[str, str]:
     network, gpus = shape["NetworkInfo"], shape.get("GpuInfo", {}).get("Gpus", [])
     interfaces = network["NetworkCards"][0]["MaximumNetworkInterfaces"]
+    devices = network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)
     return {
         "instance_type": shape["InstanceType"],
         "vcpus": str(shape["VCpuInfo"]["DefaultVCpus"]),
@@ -66,6 +67,8 @@ def _row(shape: "InstanceTypeInfoTypeDef") -> dict[str, str]:
         "gpus": str(sum(gpu["Count"] for gpu in gpus)),
         "gpu_model": gpus[0]["Name"] if gpus else "",
         "eni_max_pods": str(interfaces * (network["Ipv4AddressesPerInterface"] - 1) + 2),
+        "nvme_gb": str(shape.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)),
+        "efa": str(devices if devices == len(network["NetworkCards"]) else 0),  # the launch template has one a card
     }
 
 

@@ -18,10 +18,35 @@ CURRENT_CUDA_WHEELS = {"nvidia-cudnn-cu12": "9.29.0.40", "nvidia-nccl-cu12": "2.
 TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.17.0"
 SERVING_IMAGE = "tensorflow/serving:2.20.0"
 TRANSFER_IMAGE = "python:3.12-slim"
-KUEUE = "0.17.0"  # of the chart and the image; tests/go/kueue/go.mod has the same
+KUEUE = "0.17.8"  # of the chart and the image; tests/go/kueue/go.mod has the same
 KUEUE_CHART = "oci://registry.k8s.io/kueue/charts/kueue"
 KUEUE_IMAGE = "registry.k8s.io/kueue/kueue"
 DEVICE_PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
+_EFA_PLUGIN = "eks/aws-efa-k8s-device-plugin:v0.5.20"
+# EKS's own registry has one account in the first regions, and another in each of these.
+_EKS_ACCOUNTS = {
+    "af-south-1": "877085696533",
+    "ap-east-1": "800184023465",
+    "ap-east-2": "533267051163",
+    "ap-south-2": "900889452093",
+    "ap-southeast-3": "296578399912",
+    "ap-southeast-4": "491585149902",
+    "ap-southeast-5": "151610086707",
+    "ap-southeast-6": "333609536671",
+    "ap-southeast-7": "121268973566",
+    "ca-west-1": "761377655185",
+    "cn-north-1": "918309763551",
+    "cn-northwest-1": "961992271922",
+    "eu-central-2": "900612956339",
+    "eu-south-1": "590381155156",
+    "eu-south-2": "455263428931",
+    "il-central-1": "066635153087",
+    "me-central-1": "759879836304",
+    "me-south-1": "558608220178",
+    "mx-central-1": "730335286997",
+    "us-gov-east-1": "151742754352",
+    "us-gov-west-1": "013241004608",
+}
 
 # EKS supplies their versions.
 S3_DRIVER = "aws-mountpoint-s3-csi-driver"  # only with datasets
@@ -56,3 +81,8 @@ KUBERNETES = {
     "1.36": Release("2027-08-02", False, f"{_AUTOSCALER}:v1.36.1"),
     "1.37": Release("2027-12-01", False, f"{_AUTOSCALER}:v1.37.0"),
 }
+
+
+def efa_plugin_image(region: str) -> str:
+    domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    return f"{_EKS_ACCOUNTS.get(region, '602401143452')}.dkr.ecr.{region}.{domain}/{_EFA_PLUGIN}"

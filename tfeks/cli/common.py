@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..backends.local.backend import LOCAL_DATA as LOCAL_DATA
+from ..backends.base import LOCAL_DATA as LOCAL_DATA
 from ..config import Config, load, overrides
 from ..errors import UsageError
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ..backends import sizes
 from ..catalog import price_list
 from ..catalog.instances import Prices
 from ..cost import Estimate, Item, dollars, estimate
@@ -43,7 +44,7 @@ def command(
         if not config.region:
             raise UsageError("--live needs aws:region in the stack file.")
         prices = _live_prices(cwd, stack, config.region)
-    result = estimate(config, prices)
+    result = estimate(config, prices, sizes.recall(cwd, stack))
     if as_json:
         print_json(result.as_dict())
     else:
@@ -75,6 +76,7 @@ def _report(result: Estimate) -> Iterator[str]:
         *(_row(item) for item in result.items if item.when == "idle"),
         ("Training, an hour", dollars(result.training_usd_per_hour, 3), "while the runs last"),
         *(_row(item) for item in result.items if item.when == "training"),
+        *([("Reading data from EFS", dollars(result.data_usd), "")] if result.data_usd else []),
         (
             "Worst case for training",
             dollars(result.worst_case_usd),

@@ -25,7 +25,7 @@ def command(
     cwd: CwdOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare two runs: their settings, their latest metrics and their code."""
+    """Compare two runs: their settings, the versions of their data, their latest metrics and their code."""
     with open_client(cwd, stack, local, data) as client:
         found = client.diff(first, second)
     for problem in found.problems:
@@ -44,6 +44,7 @@ def _table(found: Comparison) -> Iterator[str]:
         ("", line(old.id), line(new.id)),
         ("state", old.state, new.state),
         *_rows("", settings, lambda value: plain(json.dumps(value, ensure_ascii=False))),
+        *_rows("data ", found.data, line),
         *_rows("metrics.", found.metrics, lambda value: f"{value:.6g}" if isinstance(value, float) else line(value)),
     ]
     # A long value, such as a command, is shown whole below the table, where it widens no column.

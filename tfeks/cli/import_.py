@@ -14,8 +14,10 @@ from .yaml_text import dump
 
 _HEADING = """\
 # From a {kind}. Start it with `tfeks submit FILE`. A key that is null undoes what the stack's own run may set.
-# The image needs python3 3.9 or later, and runs as user 1000, who can write only to /tmp, /data and mounted volumes.
-# Keep results in $TFEKS_RUN_DIR. The run ends at timeouts.total, which is 24 hours unless it is set.
+# The image needs python3 3.9 or later, runs as user 1000, and is read-only. New files at relative paths, in $HOME and
+# in /tmp work, and are kept. Change any other path that the script writes to, unless it is on a mounted volume.
+# Unless they are set, the run ends at a timeouts.total of 24 hours, and a failure is retried 4 times (backoffLimit).
+# Every worker has a cpu and a memory limit. Unset, that is its GPUs' share of a node, and at least 3 and 8Gi.
 # Claims, Secrets, ConfigMaps and service accounts that are named here must exist in the stack's namespace.
 """
 

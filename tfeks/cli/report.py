@@ -109,6 +109,9 @@ def _receipt(receipt: Message) -> str:
     )
     nodes = "" if receipt["node_hours"] is None else f", {receipt['node_hours']:.2f} node hours"
     usd = "" if receipt["usd"] is None else f", ${receipt['usd']:,.2f}"
+    if receipt["traffic_usd"]:
+        moved = f"{receipt['read_gb']:,.1f} GB read and {receipt['written_gb']:,.1f} GB written"
+        usd += f" (${receipt['traffic_usd']:,.2f} of it for {moved} on EFS)"
     return f"{total}{nodes}{usd}; {start} went on start-up and {restarts} on restarts"
 
 
@@ -233,6 +236,7 @@ def details(run: RunStatus) -> Iterator[str]:
         ("To go faster", line(speed.advice(run.speed)) if run.speed else ""),
         ("Receipt", _receipt(run.receipt)) if run.receipt else ("Cost so far", _cost(run)),
         ("Commit", line(git.get("commit") or "") + (", with uncommitted changes" if git.get("dirty") else "")),
+        *(("Data", line(f"{path}, version {each['version']}")) for path, each in run.data.items()),
         ("Sweep", line(run.sweeps[-1]["id"]) if run.sweeps else ""),
         ("Trial", _pairs(run.trial)),
         ("Hyperparameters", _pairs(hyperparameters) if isinstance(hyperparameters, dict) else ""),

@@ -18,6 +18,7 @@ def command(
     run: NamedRun,
     every: AllOption = False,
     from_scratch: ScratchOption = False,
+    changed_data: Annotated[bool, typer.Option("--changed-data", help="Resume although its data has changed.")] = False,
     local: LocalOption = False,
     data: DataOption = None,
     stack: StackOption = None,
@@ -25,7 +26,7 @@ def command(
 ) -> None:
     """Start a failed, stopped or pruned run again, with the code and the settings that it had."""
     with open_client(cwd, stack, local, data) as client:
-        retried = client.retry(run, from_scratch=from_scratch, all=every)
+        retried = client.retry(run, from_scratch=from_scratch, changed_data=changed_data, all=every)
         ids = retried if every else [retried]
         if not local:
             return print(*ids, sep="\n")

@@ -21,6 +21,6 @@ def command(
     stack: StackOption = None,
     cwd: CwdOption = HERE,
 ) -> None:
-    """Copy a file or a folder to the volume, where runs see it below /data."""
+    """Copy a file or a folder to the volume, where runs see it below /data. Only what has changed is sent."""
     with open_client(cwd, stack, local, data) as client:
         print(line(client.upload(src, dest)))

@@ -26,7 +26,7 @@ def command(
     cwd: CwdOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Wait until the runs end. The exit status is 0 if all succeeded or were pruned, else 1."""
+    """Wait until the runs end. The exit status is 0 if all succeeded or were pruned on the data as it is, else 1."""
     with open_client(cwd, stack, local, data) as client:
         try:
             found, late = client.wait(run, timeout=_seconds(timeout), metrics=as_json, all=every), None
@@ -38,7 +38,7 @@ def command(
         report.ends(each for each in found if not (late and each.id in late.unfinished))
     if late:
         raise late
-    if any(each.state not in DONE for each in found):
+    if any(each.state not in DONE or each.changed_data for each in found):
         raise typer.Exit(1)
 
 

@@ -90,6 +90,7 @@ class _Reader:
         self._events: Iterator[Any] = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its count of values and its bytes
         self._values = self._bytes = 0
+        self._is_past_limits = False  # that refusal quotes nothing
         self.warnings: list[Problem] = []
 
     def documents(self) -> Iterator[tuple[Any, Any]]:
@@ -116,6 +117,7 @@ class _Reader:
         self._values += count
         self._bytes += size
         if self._values > limits.VALUES or self._bytes > limits.TEXT_BYTES:
+            self._is_past_limits = True
             raise self._refuse(
                 event,
                 f"with aliases expanded, the file has more than {limits.VALUES} values or "
@@ -126,12 +128,13 @@ class _Reader:
         try:
             return self._value(event, keys)
         except ConfigError:
-            if not self._may_be_secret(keys):
+            if self._is_past_limits or not self._may_be_secret(keys):
                 raise
             raise self._refuse(event, "has a secret that YAML does not read as text. Put it in quotes.") from None
 
     def _value(self, event: Any, keys: _Keys) -> Any:
         if len(keys) > limits.DEPTH:
+            self._is_past_limits = True
             raise self._refuse(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from . import namespaces, source, stackfile, tree, validation
 from .assembly import assemble
 from .checks import code as code_checks
+from .checks import data as data_checks
 from .checks import fit
 from .checks import image as image_checks
 from .checks import packages as package_checks
@@ -29,7 +30,7 @@ from .warnings import platform_warnings, run_warnings
 REGION = "aws:region"
 # Stands for this machine, whose size and price tfeks does not know, and on which runs take turns.
 _NO_PLATFORM = {"cluster": {"existing": {"context": "local"}}, "queue": {"enabled": True}}
-_RUN_CHECKS = (run_checks, code_checks, package_checks, image_checks, value_checks, fit)
+_RUN_CHECKS = (run_checks, code_checks, package_checks, image_checks, value_checks, data_checks, fit)
 
 
 def load(

@@ -1,11 +1,13 @@
 """A stack's configuration: a platform, and the run that Pulumi declares on it."""
 
 import hashlib
+import posixpath
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from . import script, share
+from ..agent import layout
+from . import needs, script, share
 from .fields import Section, key
 from .placement import Placement, place
 from .platform import Ci, Cluster, GpuNodes, HelperPods, PlatformInfo, PlatformSpec, Queue, Storage, Tensorboard
@@ -58,6 +60,7 @@ class Settings(Section):
             queue=(queue.name or f"tfeks{suffix}") if queued else None,
             owns_queue=not queue.name,
             quota=queue.quota,
+            resources=needs.unusual(training),
         )
 
 
@@ -89,6 +92,17 @@ class RunSpec:
         """What a worker gets. `training` stays as it was written, since Jobs are compared by that."""
         written = self.training.worker.resources
         return share.worker_resources(self.training, self.platform) if self.takes_share else written.filled()
+
+    @cached_property
+    def data(self) -> list[str]:
+        """`training.data` as pods see it, without what lies within another entry."""
+
+        def whole(path: str) -> str:
+            root = layout.DATASETS if path.partition("/")[0] in self.platform.datasets else layout.DATA
+            return posixpath.join(root, path)
+
+        paths = set(map(whole, self.training.data))
+        return sorted(path for path in paths if not any(path.startswith(f"{other}/") for other in paths))
 
     @property
     def pool(self) -> GpuNodes:

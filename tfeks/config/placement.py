@@ -1,12 +1,13 @@
 """Which nodes the runs use, how many, and for how long at most."""
 
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..agent.volume.spending import IDLE_SECONDS as IDLE_SECONDS
-from ..catalog.instances import Instance, instances
-from . import limits
-from .platform import DEFAULT_POOL, PlatformInfo, SystemNodes
+from ..catalog.instances import GPU, Instance, instances
+from . import limits, needs
+from .platform import DEFAULT_POOL, GpuNodes, PlatformInfo, SystemNodes
 from .run import TrainingSpec
 from .serving import ServingSpec
 
@@ -14,6 +15,8 @@ from .serving import ServingSpec
 STARTUP_SECONDS = 10 * 60
 # Kept free on the system nodes for CoreDNS, the autoscaler, the storage drivers and TensorBoard.
 _ADDON_MILLICORES, _ADDON_MIB = 700, 2048
+_ADDONS = {"cpu": _ADDON_MILLICORES, "memory": _ADDON_MIB * 2**20}
+_QUOTA_KEYS = {"cpu": "cpu", "memory": "memory", "gpus": GPU}
 _METRICS_MILLICORES, _METRICS_MIB, _ADDON_PODS = 200, 400, 10
 
 
@@ -24,7 +27,8 @@ class Placement:
     group: str  # "gpu" for any pool, "system" or "existing"
     label: str  # of those nodes: the pool's name, or else `group`
     one_zone: bool  # the pool has several zones, and a run's pods must share one
-    pods_per_node: int | None  # of the pool
+    pods_per_node: int | None  # that fit one of the pool
+    sharing: int | None  # pods that are sure to share one: the figure for costs
     nodes: int | None  # of the pool, at once, for all trials
     most_nodes: int | None  # that any number of such trials could have
     usd_per_node_hour: float | None  # the dearest of the group's types, on demand
@@ -34,22 +38,17 @@ class Placement:
     deadline_seconds: int  # the Jobs' activeDeadlineSeconds
 
 
-def pod_requests(training: TrainingSpec) -> tuple[int, int]:
-    """Millicores and bytes."""
-    requests = [resources.requests for resources in training.containers.values()]
-    return sum(r.cpu for r in requests), sum(r.memory for r in requests)
+def _fitting(pod: Mapping[str, int], room: Mapping[str, int]) -> list[int]:
+    """How many such pods each resource of `room` allows."""
+    return [room[name] // asked for name, asked in pod.items() if name in room]
 
 
-def pods_per_node(training: TrainingSpec, instance: Instance, millicores: int = 0, mib: int = 0) -> int:
-    cpu, memory = pod_requests(training)
-    bounds = [
-        instance.free_pods,
-        (instance.free_millicores - millicores) // cpu,
-        (instance.free_mib - mib) * 2**20 // memory,
-    ]
-    if training.worker.gpus:
-        bounds.append(instance.gpus // training.worker.gpus)
-    return max(min(bounds), 0)
+def _free(shape: Instance, taken: Mapping[str, int]) -> dict[str, int]:
+    return {name: max(amount - taken.get(name, 0), 0) for name, amount in shape.offers.items()}
+
+
+def pods_per_node(pod: Counter[str], shape: Instance, taken: Mapping[str, int] | None = None) -> int:
+    return min(shape.free_pods, *_fitting(pod, _free(shape, taken or {})))
 
 
 def room_for_servers(serving: ServingSpec, nodes: SystemNodes) -> tuple[int, int] | None:
@@ -67,31 +66,24 @@ def room_for_servers(serving: ServingSpec, nodes: SystemNodes) -> tuple[int, int
 
 def pods_in_quota(training: TrainingSpec, platform: PlatformInfo) -> dict[str, int]:
     """How many pods each key of `queue.quota` that is set allows."""
-    asked = dict(zip(("cpu", "memory", "gpus"), (*pod_requests(training), training.worker.gpus), strict=True))
+    pod = needs.of_pod(training, platform.pool(training.pool))
     limited = {name: limit for name, limit in platform.quota if limit is not None and platform.queue}
-    return {name: limit // asked[name] for name, limit in limited.items() if asked[name]}
+    return {name: limit // asked for name, limit in limited.items() if (asked := pod[_QUOTA_KEYS[name]])}
 
 
 def quotas(platform: PlatformInfo) -> dict[str, dict[str, int]]:
-    """The queue's `gpus`, `cpu` and `memory` for each label of nodes. What is missing has no limit."""
+    """The queue's resources for each label of nodes. What is missing has no limit."""
 
-    def held(names: tuple[str, ...], nodes: int, millicores: int = 0, mib: int = 0) -> dict[str, int]:
-        shapes = [instances()[name] for name in names if name in instances()]
-        if not shapes:
-            return {}
-        return {
-            "gpus": nodes * min(shape.gpus for shape in shapes),
-            "cpu": nodes * max(min(shape.free_millicores for shape in shapes) - millicores, 0),
-            "memory": nodes * max(min(shape.free_mib for shape in shapes) - mib, 0) * 2**20,
-        }
+    def held(shapes: Sequence[Instance | None], nodes: int, taken: Mapping[str, int]) -> dict[str, int]:
+        rooms = [_free(shape, taken) for shape in shapes if shape]
+        return {name: nodes * min(room[name] for room in rooms) for name in (rooms[0] if rooms else ())}
 
-    given = {name: limit for name, limit in platform.quota if limit is not None}
+    given = {_QUOTA_KEYS[name]: limit for name, limit in platform.quota if limit is not None}
     if platform.existing:
         return {"existing": given}
-    system = platform.system_nodes
     return {
-        **{name: held(pool.instance_types, pool.max_size) | given for name, pool in platform.all_pools.items()},
-        "system": held((system.instance_type,), system.count, _ADDON_MILLICORES, _ADDON_MIB),
+        **{name: held(pool.shapes, pool.max_size, {}) | given for name, pool in platform.all_pools.items()},
+        "system": held([platform.system_nodes.shape], platform.system_nodes.count, _ADDONS),
     }
 
 
@@ -100,24 +92,27 @@ def place(training: TrainingSpec, platform: PlatformInfo) -> Placement:
     waits_for_nodes = bool(training.sweep) and workers == 1 and not platform.queue
     group, pool = _group(platform, training), platform.pool(training.pool)
     one_zone = group == "gpu" and workers > 1 and bool(pool.further_zones)
-    shapes = [instances().get(name) for name in pool.instance_types]
-    per_node = min((pods_per_node(training, shape) for shape in shapes if shape), default=None)
+    shapes, pod = pool.shapes, needs.of_pod(training, pool)
+    per_node = min((pods_per_node(pod, shape) for shape in shapes if shape), default=None)
+    sharing = 1 if per_node and needs.may_be_alone(training) else per_node
     nodes = most = price = None
     if group == "gpu":
         prices = [shape.usd_per_hour for shape in shapes if shape and shape.usd_per_hour]
         price = max(prices) if len(prices) == len(shapes) else None
-        if per_node:
-            held = min([per_node * pool.max_size, *pods_in_quota(training, platform).values()])
+        if sharing:
+            # The queue only adds amounts up, so it may admit more pods than `maxSize` nodes hold.
+            admitted = min(_fitting(pod, quotas(platform).get(training.pool, {})), default=0)
 
-            def nodes_for(trials: int) -> tuple[int, int]:
-                at_once = max(min(trials, held // workers), 1) if platform.queue else trials
-                needed = math.ceil(at_once * workers / per_node)
+            def nodes_for(trials: int) -> int:
+                at_once = max(min(trials, admitted // workers), 1) if platform.queue else trials
+                needed = math.ceil(at_once * workers / sharing)
                 if one_zone:  # each zone may have a node that is partly filled
-                    needed = min(needed + len(pool.further_zones), at_once * math.ceil(workers / per_node))
-                return min(needed, pool.most_nodes), at_once
+                    needed = min(needed + len(pool.further_zones), at_once * math.ceil(workers / sharing))
+                return min(needed, pool.most_nodes)
 
-            (nodes, at_once), (most, _) = nodes_for(training.trials), nodes_for(limits.TRIALS)
-            rounds = math.ceil(training.trials / at_once) if platform.queue and training.trials else 1
+            nodes, most = nodes_for(training.trials), nodes_for(limits.TRIALS)
+            if platform.queue and training.trials:
+                rounds = math.ceil(training.trials / max(min(admitted, sharing * pool.max_size) // workers, 1))
     elif group == "system":
         nodes = 0
 
@@ -130,19 +125,20 @@ def place(training: TrainingSpec, platform: PlatformInfo) -> Placement:
     if training.budget_usd and price and nodes:
         # What a pruned trial leaves goes to the others, so there are no shares. Their launchers keep the account.
         shares = 1 if training.prunes else rounds
-        budget = (math.floor(training.budget_usd / (nodes * price) * 3600) - IDLE_SECONDS) // shares
+        budget = (math.floor(training.budget_usd / (nodes * price) * 3600) - pool.idle_seconds) // shares
         deadline = min(deadline, budget)
     label = training.pool if group == "gpu" else group
-    return Placement(group, label, one_zone, per_node, nodes, most, price, waits_for_nodes, rounds, budget, deadline)
+    sizes = per_node, sharing, nodes, most
+    return Placement(group, label, one_zone, *sizes, price, waits_for_nodes, rounds, budget, deadline)
 
 
 def _group(platform: PlatformInfo, training: TrainingSpec) -> str:
     if platform.existing:
         return "existing"
-    gpu, system = (instances().get(nodes.instance_type) for nodes in (platform.gpu_nodes, platform.system_nodes))
+    gpu, system = instances().get(platform.gpu_nodes.instance_type), platform.system_nodes.shape
     if training.worker.gpus or training.pool != DEFAULT_POOL or not (gpu and gpu.gpus and system):
         return "gpu"
     # CPU-only pods stay off GPU nodes when the nodes that bill anyway can hold a whole run.
-    room = platform.system_nodes.count * pods_per_node(training, system, _ADDON_MILLICORES, _ADDON_MIB)
+    room = platform.system_nodes.count * pods_per_node(needs.of_pod(training, GpuNodes()), system, _ADDONS)
     needed = training.worker.replicas * (training.trials if training.worker.replicas > 1 and not platform.queue else 1)
     return "system" if room >= needed else "gpu"

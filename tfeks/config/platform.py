@@ -1,11 +1,13 @@
 """The platform: what lives for months. docs/reference/configuration.md is generated from these models."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from ..catalog import versions
+from ..catalog.instances import Instance, instances
 from . import fields as f
 from . import values
 from .fields import Ingress, Section, between, key, one_of
@@ -13,6 +15,13 @@ from .serving import ServingSpec
 
 DEFAULT_POOL = "gpu"
 _DISK_GIB = 100
+SYSTEM_DISK_GIB = 50  # holds the training image too, for CPU-only runs
+AUTOSCALER_IDLE_SECONDS = 10 * 60  # its default. It also removes no node this soon after adding one
+_BOOT_AND_DRAIN_SECONDS = 5 * 60
+_FIRST_POOL_KEYS = (
+    *("instanceType", "extraInstanceTypes", "minSize", "maxSize", "spot", "diskGiB", "zone", "zones"),
+    *("onDemandFallback", "capacityReservation", "capacityBlock"),
+)
 # A pool's name is part of its node groups' names, which EKS limits to 63 characters.
 PoolName = Annotated[
     str,
@@ -43,6 +52,23 @@ class GpuNodes(Section):
     on_demand_fallback: f.Flag = key(False, "With `spot`: rent on demand when no zone has Spot capacity.")
     capacity_reservation: ReservationId | None = key(None, "Take the nodes in `zone` from this reservation.")
     capacity_block: f.Flag = key(False, "The reservation is a Capacity Block.")
+    efa: f.Flag = key(False, "Give nodes [all the EFA devices](../guides/cluster.md#efa) of their type.")
+    keep_warm: f.Seconds = key("10m", "How long an idle node waits, and bills, for the next run.")
+
+    @property
+    def shapes(self) -> list[Instance | None]:
+        """A node of each type. None is for one that the catalog lacks."""
+
+        def node(shape: Instance) -> Instance:
+            disk = self.uses_nvme * shape.nvme_gb * 10**9 or self.disk_gib * 2**30
+            return replace(shape, disk_bytes=disk, uses_efa=self.efa)
+
+        return [shape and node(shape) for shape in map(instances().get, self.instance_types)]
+
+    @property
+    def idle_seconds(self) -> int:
+        """For which a node bills with no pod on it."""
+        return max(self.keep_warm, AUTOSCALER_IDLE_SECONDS) + _BOOT_AND_DRAIN_SECONDS
 
     @property
     def instance_types(self) -> tuple[str, ...]:
@@ -66,6 +92,11 @@ class GpuNodes(Section):
 class SystemNodes(Section):
     instance_type: f.InstanceType = key("t3.large", "Instance type of the CPU nodes that run the add-ons.")
     count: Annotated[int, between(1, 450)] = key(1, "Number of CPU nodes.")
+
+    @property
+    def shape(self) -> Instance | None:
+        found = instances().get(self.instance_type)
+        return found and replace(found, disk_bytes=SYSTEM_DISK_GIB * 2**30)
 
 
 class Existing(Section):
@@ -170,8 +201,6 @@ class HelperPods(Section):
 class PlatformInfo(Section):
     """What a run needs to know of its cluster. It holds nothing secret."""
 
-    model_config = ConfigDict(extra="ignore")  # a later tfeks may have written it
-
     stack: str  # as PROJECT/STACK
     namespace: str
     suffix: str = ""  # of object names, in a namespace that other stacks may share
@@ -190,6 +219,25 @@ class PlatformInfo(Section):
     queue: str | None = None  # the LocalQueue
     owns_queue: bool
     quota: Quota
+    resources: tuple[str, ...] = Field((), exclude_if=lambda names: not names)  # that the queue covers beside the usual
+
+    def as_json(self) -> str:
+        """A teammate's tfeks 0.2 refuses a pool with a key that it does not know, but skips one at the top."""
+        data, later = self.model_dump(mode="json", by_alias=True), dict[str, dict[str, Any]]()
+        defaults = GpuNodes().model_dump(mode="json", by_alias=True)
+        for name, pool in {DEFAULT_POOL: data["gpuNodes"], **data["pools"]}.items():
+            for each in [each for each in pool if each not in _FIRST_POOL_KEYS]:
+                if (value := pool.pop(each)) != defaults[each]:
+                    later.setdefault(name, {})[each] = value
+        return json.dumps(data | ({"poolKeys": later} if later else {}), separators=(",", ":"), ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "PlatformInfo":
+        """A later tfeks may have written it, so unknown keys are skipped."""
+        data = json.loads(text)
+        for name, keys in data.get("poolKeys", {}).items():
+            (data["gpuNodes"] if name == DEFAULT_POOL else data["pools"][name]).update(keys)
+        return cls.model_validate(data, extra="ignore")
 
     @property
     def all_pools(self) -> dict[str, GpuNodes]:

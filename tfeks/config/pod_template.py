@@ -18,8 +18,8 @@ from .problems import unknown_key
 
 Keys = tuple[str | int, ...]
 WORKER, SERVER = CONTAINERS = ("worker", "parameter-server")
-OWN_VOLUMES = re.compile(r"data|scratch|shm|pod|config|code|origin|dataset-[0-9a-f]{8}")
-_OWN_KEYS = re.compile(
+OWN_VOLUMES = re.compile(r"data|tfeks-data|scratch|shm|pod|config|code|origin|dataset-[0-9a-f]{8}")
+OWN_KEYS = re.compile(
     r"(tfeks\.io|batch\.kubernetes\.io|kueue\.x-k8s\.io|container\.apparmor\.security\.beta\.kubernetes\.io)/.*"
     r"|app\.kubernetes\.io/(managed-by|component)|job-name|controller-uid"
     r"|cluster-autoscaler\.kubernetes\.io/safe-to-evict"
@@ -91,7 +91,7 @@ def _typed(annotation: Any) -> Callable[[Any], Any]:
 
 
 def _label_key(key: Any) -> Any:
-    if _OWN_KEYS.fullmatch(key):
+    if OWN_KEYS.fullmatch(key):
         raise ValueError("belongs to tfeks or to Kubernetes. Remove it.")
     return _typed(f.LabelKey)(key)
 
@@ -100,6 +100,11 @@ def _resource(name: str) -> str:
     if name in ("cpu", "memory", "nvidia.com/gpu"):
         raise ValueError("decides which nodes a run needs. Set it in worker.resources or worker.gpus.")
     return name
+
+
+def _quantity(value: Any) -> str:
+    values.quantity(value)
+    return values.text(value)
 
 
 def _volume_name(value: Any) -> Any:
@@ -152,7 +157,7 @@ _CONTAINER = {
     "workingDir": _text,
     "imagePullPolicy": values.one_of("Always", "IfNotPresent", "Never"),
     "ports": _Items(_PORT | {"hostPort": _only(0, otherwise=_RESTRICTED)}, ("containerPort",)),
-    "resources": dict.fromkeys(("requests", "limits"), _Map(_resource, _text)),
+    "resources": dict.fromkeys(("requests", "limits"), _Map(_resource, _quantity)),
     "securityContext": {
         **_IDENTITY,
         **dict.fromkeys(("privileged", "allowPrivilegeEscalation"), _OFF),
@@ -180,7 +185,7 @@ _INIT_CONTAINER = {
     "image": _typed(f.Image),
     "restartPolicy": values.one_of("Always"),
     "resources": dict.fromkeys(
-        ("requests", "limits"), _Map(_only("cpu", "memory", otherwise="is for workers."), _text)
+        ("requests", "limits"), _Map(_only("cpu", "memory", otherwise="is for workers."), _quantity)
     ),
 }
 _VOLUME_KINDS = ("persistentVolumeClaim", "secret", "configMap", "emptyDir", "projected", "downwardAPI", "csi")
@@ -296,7 +301,7 @@ def _clashes(spec: dict[str, Any] | None, context: Context) -> Iterator[tuple[Ke
             yield from repeats(container, "volumeMounts", "mountPath", kind, at)
             if own and container["name"] == SERVER and not context.servers:
                 yield (kind, at), "is for parameter servers, and this strategy has none. Remove it."
-            if not own and container["name"] in CONTAINERS:
+            if not own and container["name"] in (*CONTAINERS, layout.DATA_CONTAINER):
                 yield (kind, at), "has the name of one of tfeks's containers. Put it in `containers`, or rename it."
     for key in ("containers", "initContainers", "volumes"):
         yield from repeats(spec, key, "name")

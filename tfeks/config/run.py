@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import re
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -29,6 +31,21 @@ def _path_or_false(value: object) -> str | bool | None:
 
 def _lines_or_path(value: object) -> str | tuple[str, ...]:
     return tuple(map(values.text, value)) if isinstance(value, list | tuple) else values.text(value)
+
+
+def _data_path(value: object) -> str:
+    path = PurePosixPath(text := values.text(value).strip())
+    if re.match(r"\w+://", text):
+        raise ValueError("is a URL. Put it in storage.datasets, and give its name here.")
+    parts = path.parts[2:] if path.is_absolute() else path.parts
+    is_outside = path.is_absolute() and path.parts[:2] not in (("/", "data"), ("/", "datasets"))
+    if is_outside or ".." in parts or text.startswith("~") or not text.isprintable():
+        raise ValueError("is not on the volume. Run `tfeks upload`, and give the path that it prints.")
+    if parts[:1] in ((), (".tfeks",)) or (parts[0] == "runs" and not parts[2:]):
+        raise ValueError("would hide tfeks's own files. Name a file or a folder of data.")
+    if "*" in text:
+        raise ValueError("is a pattern. Name the folder, or list the files.")
+    return str(path)
 
 
 def _flag_style(value: object) -> bool | str:
@@ -206,6 +223,10 @@ class TrainingSpec(ScopedSection):
     secret_env: Annotated[dict[f.EnvName, f.Secret], Scope(id=False, retry=_secret_names, pods=True)] = key(
         {}, "Environment variables from Pulumi secrets."
     )
+    data: Annotated[tuple[Annotated[str, BeforeValidator(_data_path)], ...], f.OneOrMore, _HOW_IT_RUNS] = key(
+        [],
+        "Paths on the volume, and dataset names, that each pod [copies to its disk](../guides/data.md#read-it-fast).",
+    )
     worker: Worker = key({}, "")
     parameter_server: ParameterServer = key({}, "")
     chief: Chief = key({}, "")
@@ -253,8 +274,8 @@ class TrainingSpec(ScopedSection):
         "see [Sweeps](../guides/sweeps.md).",
     )
     search: Search = key({}, "")
-    budget_usd: Annotated[f.Dollars | None, Scope(id=False, retry=False, pods=True)] = key(
-        None, "Cap on the cost of the training nodes, all trials together."
+    budget_usd: Annotated[f.Dollars | None, _HOW_IT_RUNS] = key(
+        None, "Cap on the cost of the training nodes and of their reads and writes on EFS, all trials together."
     )
 
     @model_validator(mode="before")

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -150,6 +151,16 @@ def size(value: object) -> int:
     if not 2**20 <= amount <= 2**60:
         raise ValueError("is out of range. Use at least 1Mi and at most 1048576Ti.")
     return amount
+
+
+def quantity(value: object) -> Decimal:
+    """In any of Kubernetes' spellings."""
+    from kubernetes.utils import parse_quantity  # slow to import, and only a pod template needs it
+
+    with suppress(ValueError, ArithmeticError):
+        if 0 <= (amount := Decimal(parse_quantity(text(value)))) < 2**63:
+            return amount
+    raise ValueError("is not a quantity. Write it like 2, 500m or 20Gi.")
 
 
 def duration(value: object) -> int:

@@ -55,6 +55,10 @@ def _cluster(config: Config) -> Iterator[Problem]:
         )
     if config.training.node_selector:
         yield Problem("training.nodeSelector", "the stack's nodes must have these labels, or no pod starts.")
+    if config.training.template.get("spec", {}).get("nodeSelector"):
+        yield Problem(
+            "training.podTemplate", "the stack's nodes must have its nodeSelector's labels, or no pod starts."
+        )
 
 
 def _training(run: RunSpec) -> Iterator[Problem]:

@@ -15,6 +15,7 @@ from ..config import stackfile
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client
     from mypy_boto3_efs import EFSClient
+    from mypy_boto3_freetier import FreeTierClient
     from mypy_boto3_pricing import PricingClient
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_service_quotas import ServiceQuotasClient
@@ -70,9 +71,10 @@ class Account:
     def caller(self) -> str:
         return self.sts.get_caller_identity()["Arn"]
 
-    def command(self, *words: str) -> list[str]:
+    def command(self, *words: str, region: str | None = None) -> list[str]:
         """An `aws` command that goes to this account."""
-        return ["aws", *words, "--region", self.region, *(("--profile", self.profile) if self.profile else ())]
+        profile = ("--profile", self.profile) if self.profile else ()
+        return ["aws", *words, "--region", region or self.region, *profile]
 
     @cached_property
     def session(self) -> boto3.Session:
@@ -104,6 +106,10 @@ class Account:
     @cached_property
     def quotas(self) -> "ServiceQuotasClient":
         return self.session.client("service-quotas", config=_TIMEOUTS)
+
+    @cached_property
+    def free_tier(self) -> "FreeTierClient":
+        return self.session.client("freetier", "us-east-1", config=_TIMEOUTS)  # its only region
 
     @cached_property
     def pricing(self) -> "PricingClient":

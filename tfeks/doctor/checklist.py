@@ -36,6 +36,7 @@ def examine(config: Config, cwd: Path, stack: str | None) -> Iterator[Finding]:
     signed_in = _credentials(account)
     yield Finding("credentials", *signed_in)
     checks: dict[str, Callable[[], Iterable[CheckResult]]] = {
+        "account plan": partial(quotas.plan, account),
         "zone": partial(placement.offerings, account, config.cluster),
         **{
             f"reservation of {name}": partial(placement.reservation, account, name, nodes)

@@ -37,6 +37,21 @@ def vcpu_quota(instance_type: str, spot: bool) -> ServiceQuota | None:
     return None
 
 
+def plan(account: Account) -> Iterator[CheckResult]:
+    """On the Free plan, `pulumi up` would fail at the first node, once the control plane bills."""
+    try:
+        is_free = account.free_tier.get_account_plan_state()["accountPlanType"] == "FREE"
+    except ClientError as error:
+        if code(error) != "ResourceNotFoundException":  # the account is older than the plans
+            raise
+        is_free = False
+    if is_free:
+        upgrade = account.command("freetier", "upgrade-account-plan", "--account-plan-type", "PAID", region="us-east-1")
+        yield CheckResult("failed", "AWS's Free plan cannot launch the stack's instance types.", shlex.join(upgrade))
+    else:
+        yield CheckResult("ok", "The account is not on AWS's Free plan.")
+
+
 def vpcs(account: Account) -> Iterator[CheckResult]:
     pages = account.ec2.get_paginator("describe_vpcs").paginate()
     yield _check_one_more(account, VPCS, [account.owns(vpc.get("Tags", [])) for page in pages for vpc in page["Vpcs"]])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ..config import values
+from ..config import limits, values
 from ..config.run import ServerResources, WorkerResources
 from ..strategies.mpi import STARTER
 from . import references
@@ -28,7 +28,7 @@ class ImportedContainer:
         self.fields, self._secrets, self._set_by_tfeks = fields, secrets, set_by_tfeks
         self.image = fields.text("image")
         self.env: dict[str, str] = {}  # a value may be a reference to a secret
-        self._in_pod = set(set_by_tfeks)
+        self._in_pod, self._expanded = set(set_by_tfeks), 0
         for variable in fields.each("env"):
             self._read_variable(variable)
 
@@ -57,7 +57,15 @@ class ImportedContainer:
             may_be_there = self.fields.rest.get("envFrom") and _NAME.fullmatch(name) and name.isupper()
             return self.env.get(name, references.to(name) if name in self._in_pod or may_be_there else None)
 
-        return references.expand(text, value_of)
+        try:
+            expanded = references.expand(text, value_of)
+        except ValueError as error:
+            raise self.fields.error(f"has a variable or a word that {error}") from None
+        self._expanded += len(expanded)
+        if self._expanded > limits.TEXT_BYTES:
+            limit = f"{limits.TEXT_BYTES >> 20} MiB"
+            raise self.fields.error(f"has over {limit} of text once its $(NAME)s are filled in, which is the limit.")
+        return expanded
 
     @property
     def needs_entrypoint(self) -> bool:
@@ -89,10 +97,13 @@ class ImportedContainer:
         result: dict[str, dict[str, str]] = {}
         for name, (parse, spell) in _AMOUNTS.items():
             request, limit = (given.within(key).take(name, parse) for key in ("requests", "limits"))
-            if request and not limit:
-                limit = max(request, getattr(defaults.limits, name))
-                given.note(f"has no {name} limit, which tfeks needs, so it is {spell(limit)}. Raise it if need be.")
-            if limit:
-                result.setdefault("requests", {})[name] = spell(request or limit)
-                result.setdefault("limits", {})[name] = spell(limit)
+            if not (asked := request or limit):
+                continue
+            result.setdefault("requests", {})[name] = spell(asked)
+            least, is_worker = max(asked, getattr(defaults.limits, name)), isinstance(defaults, WorkerResources)
+            if limit or not is_worker:  # a worker's follows its node, if it is left unset
+                result.setdefault("limits", {})[name] = spell(limit or least)
+            if not limit:
+                amount = spell(least) + ", or its GPUs' share of a node if that is more" * is_worker
+                given.note(f"has no {name} limit, which tfeks needs, so it is {amount}. Raise it if need be.")
         return result

@@ -27,7 +27,7 @@ _BOOKKEEPING = ("uid", "resourceVersion", "generation", "creationTimestamp", "ma
 # of the id, apart from those that only add to a job or have no effect on it.
 _INHERITED = ("exact", "shell", "hyperparameters", "env", "parameterServer", "podTemplate")
 _IN_ID = [path.partition(".")[0] for path, scope in TrainingSpec.scopes().items() if scope.id]
-_UNSET = (*(key for key in _IN_ID if key not in _INHERITED), "successPolicy")
+_UNSET = (*(key for key in _IN_ID if key not in _INHERITED), "successPolicy", "data")
 
 
 class Imported(NamedTuple):

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Collection, Sequence
 
 from ..agent.variables import shell_text_index
+from ..config import limits
 
 
 def to(name: str) -> str:
@@ -20,9 +21,14 @@ def names(text: str) -> list[str]:
 
 def expand(text: str, value_of: Callable[[str], str | None]) -> str:
     """As the kubelet does: $$ is one $, and a reference to an unknown variable stays as it is."""
+    size = 0
 
     def replace(match: re.Match[str]) -> str:
+        nonlocal size
         value = value_of(match[1]) if match[1] else "$"
+        if (size := size + len(value or "")) > limits.SETTINGS_BYTES:
+            limit = f"{limits.SETTINGS_BYTES >> 10} KiB"
+            raise ValueError(f"is larger than {limit} once its $(NAME)s are filled in, which is the limit. Shorten it.")
         return match[0] if value is None else value
 
     return re.sub(r"\$\$|\$\(([^)]+)\)", replace, text)

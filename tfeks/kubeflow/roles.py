@@ -17,6 +17,7 @@ _KINDS = {
     "PyTorchJob": ("pytorchReplicaSpecs", "pytorch", "pytorch", ("worker", "master")),
     "MPIJob": ("mpiReplicaSpecs", "", "mpi", ("worker", "launcher")),
 }
+_RESTART_POLICY = {"TFJob": "Never", "PyTorchJob": "OnFailure", "MPIJob": "OnFailure"}  # of a role that names none
 
 
 @dataclass
@@ -51,9 +52,10 @@ class Roles:
             raise self._specs.error("has no role that trains. Add a Worker.")
         self._first = next(iter(self._roles.values()))
         self.has_lead = bool(self._lead)
-        self.never_restarts = all(role.fields.rest.get("restartPolicy") == "Never" for role in self._roles.values())
-        for role in self._roles.values():
-            if role.fields.text("restartPolicy") and not self.never_restarts:
+        policies = [(role, role.fields.text("restartPolicy")) for role in self._roles.values()]
+        self.never_restarts = all((policy or _RESTART_POLICY[kind]) == "Never" for _, policy in policies)
+        for role, policy in policies:
+            if policy and not self.never_restarts:
                 role.fields.note("left out: failures are retried backoffLimit times. Nothing to do.", "restartPolicy")
 
     def _read(self, role: Fields, main: str) -> _Role | None:

@@ -9,6 +9,10 @@ from .manifest import Fields
 from .secrets import Secrets
 
 _PLACEMENT = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
+_NODE_LABELS = (
+    "kept, but the run never starts unless nodes have these labels. If they are another cluster's, remove them from "
+    "podTemplate, and choose a `pool`."
+)
 _SECRET = "it seems to hold a secret. Add it to podTemplate, with the secret from a secretKeyRef."
 
 
@@ -19,6 +23,9 @@ def add(template: dict[str, Any], pod: Fields, main: Fields, name: str, secrets:
     for key in () if places else _PLACEMENT:
         if spec.rest.get(key) != template.get("spec", {}).get(key):
             spec.drop(key, "this role runs in the workers' pods, and those go where the workers ask. Nothing to do.")
+    for key in ("nodeSelector", "affinity") if places else ():
+        if spec.rest.get(key) and (key == "nodeSelector" or "nodeSelectorTerms" in str(spec.rest[key])):
+            spec.note(_NODE_LABELS, key)
     main.rest["name"] = name
     spec.rest["containers"] = [main.rest]
     checked = pod_template.check(_filled(pod.rest) or {})

@@ -1,4 +1,4 @@
-"""The objects that only the stack's own cluster needs: GPUs, scaling, volumes and the preview role's RBAC."""
+"""The objects that only the stack's own cluster needs: scaling, volumes and the preview role's RBAC."""
 
 import json
 import re
@@ -7,16 +7,15 @@ from collections.abc import Mapping, Sequence
 from ..catalog import versions
 from ..catalog.instances import instances
 from ..config import Config
+from ..config.disks import CACHE_BYTES, cache_bytes
 from ..config.platform import GpuNodes, PlatformSpec
-from . import volumes
+from ..config.values import format_size
+from . import queue, volumes
 from .common import (
-    GPU_TOLERATION,
     GROUP_LABEL,
     RBAC,
-    SKIP_AWAIT,
     USER,
     Manifest,
-    annotated,
     grant,
     manifest,
     restricted_container,
@@ -36,31 +35,6 @@ def accelerator(nodes: GpuNodes) -> str | None:
     return "nvidia" if re.match(r"(?:gr?|p)[0-9]", name) else None
 
 
-def device_plugin(pools: Sequence[str]) -> Manifest:
-    """For the nodes of `pools`. It would crash on a node without a GPU."""
-    terms = [{"matchExpressions": [{"key": GROUP_LABEL, "operator": "In", "values": list(pools)}]}]
-    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-    name, sockets = "nvidia-device-plugin", "/var/lib/kubelet/device-plugins"
-    container = {
-        "name": name,
-        "image": versions.DEVICE_PLUGIN_IMAGE,
-        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": [{"name": "sockets", "mountPath": sockets}],
-    }
-    pod = {
-        "automountServiceAccountToken": False,
-        "priorityClassName": "system-node-critical",
-        **({"affinity": affinity} if pools[1:] else {"nodeSelector": {GROUP_LABEL: pools[0]}}),
-        "tolerations": [dict(GPU_TOLERATION)],
-        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
-        "volumes": [{"name": "sockets", "hostPath": {"path": sockets}}],
-    }
-    # The GPU group usually has no node, so Pulumi must not wait for a ready pod.
-    return annotated(manifest("apps/v1", "DaemonSet", name, NAMESPACE, spec=_template(name, pod)), SKIP_AWAIT)
-
-
 def has_fallbacks(platform: PlatformSpec) -> bool:
     return any(pool.further_zones or pool.on_demand_fallback for pool in platform.cluster.all_pools.values())
 
@@ -72,7 +46,18 @@ def autoscaler_priorities(patterns: Sequence[str]) -> Manifest:
     return manifest("v1", "ConfigMap", f"{AUTOSCALER}-priority-expander", NAMESPACE, data={"priorities": text})
 
 
-def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
+def _sold_out_options(config: Config) -> list[str]:
+    """So that a run which the queue tries again finds the sold-out zone empty, and still skipped."""
+    if not (pause := queue.pause_seconds(config)):
+        return []
+    skipped = [
+        f"--{bound}-node-group-backoff-duration={queue.READY_SECONDS + pause + 300}s" for bound in ("initial", "max")
+    ]
+    return ["--scale-down-delay-type-local", *skipped]
+
+
+def autoscaler(config: Config, cluster_name: str) -> Manifest:
+    platform = config.platform
     container = {
         "name": AUTOSCALER,
         "image": versions.KUBERNETES[platform.cluster.version].autoscaler_image,
@@ -84,6 +69,7 @@ def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
             f"k8s.io/cluster-autoscaler/{cluster_name}",
             "--skip-nodes-with-local-storage=false",  # else a pod with an emptyDir blocks scale-down
             *(["--expander=priority,least-waste"] if has_fallbacks(platform) else []),
+            *_sold_out_options(config),
         ],
         "env": [{"name": "AWS_REGION", "value": platform.region}],  # pods cannot ask the instance metadata
         "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}, "initialDelaySeconds": 60},
@@ -102,7 +88,7 @@ def autoscaler(platform: PlatformSpec, cluster_name: str) -> Manifest:
         },
         "containers": [container],
     }
-    return manifest("apps/v1", "Deployment", AUTOSCALER, NAMESPACE, spec={"replicas": 1, **_template(AUTOSCALER, pod)})
+    return manifest("apps/v1", "Deployment", AUTOSCALER, NAMESPACE, spec={"replicas": 1, **pods_of(AUTOSCALER, pod)})
 
 
 def autoscaler_access() -> list[Manifest]:
@@ -157,14 +143,17 @@ def persistent_volumes(config: Config, efs_handle: object, bucket_regions: Mappi
     sources: dict[str, Manifest] = {config.run.platform.claim: efs}
     for name, url in config.storage.datasets.items():
         claim, (bucket, prefix) = volumes.dataset_claim_name(name, url), split_url(url)
-        options = ["read-only", "allow-other", f"uid={USER}", f"gid={USER}"]
+        options = ["read-only", "allow-other", f"uid={USER}", f"gid={USER}", "metadata-ttl indefinite"]
+        options.append(f"max-cache-size {cache_bytes(config.run.platform) >> 20}")
         if prefix:
             options.append(f"prefix {prefix}")
         if bucket_regions[bucket] != config.region:
             options.append(f"region {bucket_regions[bucket]}")  # Mountpoint does not follow S3's redirect
+        # Unlike the options, these can never change.
+        attributes = {"bucketName": bucket, "cache": "emptyDir", "cacheEmptyDirSizeLimit": format_size(CACHE_BYTES)}
         sources[claim] = {
             "mountOptions": options,
-            "csi": {"driver": "s3.csi.aws.com", "volumeHandle": claim, "volumeAttributes": {"bucketName": bucket}},
+            "csi": {"driver": "s3.csi.aws.com", "volumeHandle": claim, "volumeAttributes": attributes},
         }
     return {item["metadata"]["name"]: _volume(item, sources) for item in volumes.claims(config)}
 
@@ -187,6 +176,6 @@ def _volume(claim: Manifest, sources: dict[str, Manifest]) -> Manifest:
     return manifest("v1", "PersistentVolume", wanted["volumeName"], None, spec=spec)
 
 
-def _template(name: str, pod: Manifest) -> Manifest:
+def pods_of(name: str, pod: Manifest) -> Manifest:
     labels = {"app.kubernetes.io/name": name}
     return {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": dict(labels)}, "spec": pod}}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..agent.layout import ENDED_ANNOTATION, OWNER_ANNOTATION
 from ..agent.layout import RUN_LABEL as RUN_LABEL
+from ..catalog.instances import GPU as GPU
 from ..config.fields import Ingress
 
 Manifest = dict[str, Any]
@@ -17,7 +18,6 @@ RBAC = "rbac.authorization.k8s.io"
 OWNER, DRAFT, STOPPED = OWNER_ANNOTATION, "tfeks.io/draft", ENDED_ANNOTATION
 USER = 1000  # uid and gid of every pod, and so of every file on the volume
 
-GPU = "nvidia.com/gpu"
 GROUP_LABEL = "tfeks.io/group"  # on the stack's nodes: "gpu" or "system"
 GPU_TOLERATION = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}
 

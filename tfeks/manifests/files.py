@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from ..agent import contents, layout
-from ..config import RunSpec, pod_template
+from ..config import RunSpec, needs, pod_template
 from ..config.values import format_duration
 from . import packages
 from .common import COMPONENT_LABEL, RUN_LABEL, Manifest, manifest
@@ -84,9 +84,9 @@ def _own_budget(spec: RunSpec) -> int | None:
 def _nodes(spec: RunSpec, run: Run) -> float | None:
     """A trial counts with its share of the nodes, and a single run with whole ones."""
     place = spec.placement
-    if place.group in ("system", "existing") or not place.pods_per_node:
+    if place.group in ("system", "existing") or not place.sharing:
         return 0 if place.group == "system" else None
-    nodes = spec.training.worker.replicas / place.pods_per_node
+    nodes = min(spec.training.worker.replicas / place.sharing, spec.pool.most_nodes)
     return round(nodes, 4) if run.trial else math.ceil(nodes)
 
 
@@ -97,7 +97,7 @@ def _cores(spec: RunSpec) -> int:
 
 
 def _keys(spec: RunSpec) -> dict[str, Any]:
-    """The keys of `training` that `retry` needs beside the run's settings. The budget has become a timeout."""
+    """The keys of `training` that `retry` needs beside the run's settings. Its share of a budget is a timeout."""
     keys = spec.training.retry_keys()
     keys["timeouts"]["total"] = format_duration(min(spec.training.timeouts.total, _own_budget(spec) or 2**31))
     return keys
@@ -126,14 +126,18 @@ def launch(spec: RunSpec, run: Run) -> Manifest:
         "secrets": sorted({*training.secret_env, *pod_template.secret_variables(training.template)}),
         "notify": training.notify,
         "budget_seconds": _own_budget(spec),
+        "budget_usd": training.budget_usd,
+        "idle_seconds": spec.pool.idle_seconds,
+        "data": spec.data,
+        "disk_limit": needs.disk_limit(training),
+        "efa": needs.uses_efa(training, spec.pool),
         "nodes": nodes,
         "usd_per_hour": round(nodes * price, 4) if nodes and price else 0 if nodes == 0 else None,
         "idle_gpu_timeout": training.timeouts.idle_gpu,
         "cores": _cores(spec),
         "keys": _keys(spec),
     }
-    # The budget is in the name so that raising it replaces, and so resumes, a Job that it has stopped.
-    name = f"{run.id}-launch-{digest([content, training.budget_usd])}"
+    name = f"{run.id}-launch-{digest(content)}"
     return _config_map(spec, name, run, data={layout.LAUNCH_FILE: json.dumps(content, sort_keys=True)})
 
 

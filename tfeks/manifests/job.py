@@ -2,7 +2,8 @@
 
 from ..agent import layout
 from ..catalog import images
-from ..config import RunSpec
+from ..catalog.instances import EFA
+from ..config import RunSpec, needs
 from ..config.run import ServerResources, WorkerResources
 from ..config.values import format_millicores, format_size
 from . import queue, scheduling, template, volumes, watcher
@@ -26,6 +27,12 @@ from .files import projection
 from .identity import Run
 from .namespace import SECRET
 
+# -I keeps the user's PYTHONPATH and code folder from shadowing the launcher's imports.
+_LAUNCHER = ("python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/{layout.MAIN}")
+_NO_DATA = {
+    "action": "FailJob",
+    "onExitCodes": {"containerName": layout.DATA_CONTAINER, "operator": "In", "values": [layout.FATAL]},
+}
 _FAILURE_RULES = (
     {
         "action": "FailJob",
@@ -67,7 +74,7 @@ def job(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     if training.rules.runs_together:
         body["successPolicy"] = {"rules": [{"succeededIndexes": "0"}]}
     if training.restart_policy == "Never":  # Kubernetes allows no failure policy under OnFailure
-        body["podFailurePolicy"] = {"rules": list(_FAILURE_RULES)}
+        body["podFailurePolicy"] = {"rules": [*_FAILURE_RULES, *[_NO_DATA] * bool(spec.data)]}
         # With one limit for the Job, each lost pod would double the delay before the next is replaced.
         body |= {"backoffLimitPerIndex": training.backoff_limit, "maxFailedIndexes": 0}
     body["template"] = template.apply(_pod(spec, run, files), training.template)
@@ -82,6 +89,7 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     training = spec.training
     placement_labels, placement = scheduling.labels_and_fields(spec, run)
     sources, mounts = _volumes(spec, files)
+    mounts += [*_for_copying(spec), *_copies(spec)]
     body: Manifest = {
         "restartPolicy": training.restart_policy,
         "subdomain": run.id,
@@ -94,6 +102,8 @@ def _pod(spec: RunSpec, run: Run, files: dict[str, list[Manifest]]) -> Manifest:
     if training.servers:
         server = _container(spec, run, "parameter-server", training.parameter_server.resources, mounts)
         body["initContainers"] = [server | {"restartPolicy": "Always"}]
+    if spec.data:
+        body["initContainers"] = [_making_places(spec, mounts), *body.get("initContainers", ())]
     if spec.placement.waits_for_nodes:  # unlike the Job's deadline, this one starts when the pod gets its node
         body["activeDeadlineSeconds"] = training.timeouts.total + training.timeouts.start
     watch_labels, watch_annotations = watcher.pod_metadata(spec, run)
@@ -117,27 +127,54 @@ def _volumes(spec: RunSpec, files: dict[str, list[Manifest]]) -> tuple[list[Mani
             parts = [projection(item) for item in config_maps]
             sources.append({"name": name, "projected": {"sources": parts}})
             mounts.append(mount(name, path, read_only=True))
-    for name, url in sorted(spec.platform.datasets.items()):
-        claim = volumes.dataset_claim_name(name, url)
-        sources.append({"name": claim, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}})
-        mounts.append(mount(claim, f"{layout.DATASETS}/{name}", read_only=True))
-    return sources, mounts
+    for path, dataset in volumes.datasets(spec.platform).items():
+        sources.append(dataset)
+        mounts += [mount(dataset["name"], path, read_only=True)] * (path not in spec.data)
+    return sources + [{"name": layout.DATA_CONTAINER, "emptyDir": {}}] * bool(spec.data), mounts
+
+
+def _for_copying(spec: RunSpec) -> list[Manifest]:
+    """The originals of `training.data`, and the folder for its copies."""
+    names = {layout.DATA: "data"} | {path: each["name"] for path, each in volumes.datasets(spec.platform).items()}
+    originals = [mount(name, layout.SOURCES + path, read_only=True) for path, name in names.items()]
+    return [*originals, mount(layout.DATA_CONTAINER, layout.COPIES)] if spec.data else []
+
+
+def _copies(spec: RunSpec) -> list[Manifest]:
+    """Read-only, as what a script wrote there would go with the pod."""
+    return [
+        mount(layout.DATA_CONTAINER, path, read_only=True) | {"subPath": str(number)}
+        for number, path in enumerate(spec.data)
+    ]
+
+
+def _making_places(spec: RunSpec, mounts: list[Manifest]) -> Manifest:
+    return {
+        "name": layout.DATA_CONTAINER,
+        "image": spec.training.image,
+        "command": [*_LAUNCHER, "data"],
+        "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
+        "resources": {"requests": {"cpu": "1m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}},
+        "securityContext": restricted_container(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [each for each in mounts if each["mountPath"].startswith("/tfeks/")],
+    }
 
 
 def _container(
     spec: RunSpec, run: Run, name: str, resources: WorkerResources | ServerResources, mounts: list[Manifest]
 ) -> Manifest:
     gpus = spec.training.worker.gpus if name == "worker" else 0
+    devices = {GPU: gpus, EFA: needs.efa_devices(spec.training, spec.pool)} if name == "worker" else {}
     amounts = {
         key: {"cpu": format_millicores(amount.cpu), "memory": format_size(amount.memory)}
-        | ({GPU: str(gpus)} if gpus else {})
+        | {device: str(number) for device, number in devices.items() if number}
         for key, amount in (("requests", resources.requests), ("limits", resources.limits))
     }
     return {
         "name": name,
         "image": spec.training.image,
-        # -I keeps the user's PYTHONPATH and code folder from shadowing the launcher's imports.
-        "command": ["python3", "-I", "-B", "-X", "utf8", f"{layout.LAUNCHER}/{layout.MAIN}", name],
+        "command": [*_LAUNCHER, name],
         "env": _environment(spec, run, gpus),
         "resources": amounts,
         "securityContext": restricted_container(),

@@ -4,17 +4,19 @@ import json
 import re
 
 from ..catalog import versions
-from ..config import Config, PlatformInfo, RunSpec
+from ..catalog.instances import DISK
+from ..config import Config, PlatformInfo, RunSpec, needs
 from ..config.placement import quotas
 from ..config.values import format_millicores, format_size
-from .common import GPU, GROUP_LABEL, Manifest, manifest
+from .common import GROUP_LABEL, MANAGED_BY, Manifest, manifest
+from .namespace import owns_namespace
 
 API = "kueue.x-k8s.io/v1beta2"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 TIME_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
 _PRIORITIES = {"low": -100, "high": 100}  # a Job with no class has 0
-_UNLIMITED = {"gpus": 10**6, "cpu": 10**9, "memory": 1000 * 2**40}
+READY_SECONDS = 15 * 60
 # The Job's own deadline comes first, because it fails the Job, while Kueue only suspends it.
 _AFTER_DEADLINE_SECONDS = 30
 
@@ -27,18 +29,36 @@ CONFIGURATION = {
     # Only Jobs, so that no other pod of the cluster depends on Kueue's webhooks.
     "integrations": {"frameworks": ["batch/job"]},
     # Quota is not nodes. A run that gets only some of its pods gives them back, before timeouts.start would fail it.
-    "waitForPodsReady": {"timeout": "15m"},
+    "waitForPodsReady": {"timeout": f"{READY_SECONDS // 60}m"},
 }
 
 
-def chart_values() -> Manifest:
+def pause_seconds(config: Config) -> int:
+    """Before a run that got only some nodes tries again, if it has another zone to go to; otherwise 0.
+
+    Its first new pod would land on a node that is left over, and so keep the others in the sold-out zone.
+    """
+    return max((pool.idle_seconds for pool in config.cluster.all_pools.values() if pool.further_zones), default=0)
+
+
+def configuration(config: Config) -> Manifest:
+    # While Kueue is down, no Job can be made or changed in the namespaces that it watches.
+    watched = MANAGED_BY if owns_namespace(config) else {"kubernetes.io/metadata.name": config.cluster.namespace}
+    result: Manifest = CONFIGURATION | {"managedJobsNamespaceSelector": {"matchLabels": dict(watched)}}
+    if pause := pause_seconds(config):
+        backoff = {"backoffBaseSeconds": pause, "backoffMaxSeconds": pause}
+        result["waitForPodsReady"] = result["waitForPodsReady"] | {"requeuingStrategy": backoff}
+    return result
+
+
+def chart_values(config: Config) -> Manifest:
     manager = {
         "image": {"repository": versions.KUEUE_IMAGE, "tag": f"v{versions.KUEUE}", "pullPolicy": "IfNotPresent"},
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
     }
     return {
         "controllerManager": {"manager": manager, "nodeSelector": {GROUP_LABEL: "system"}},
-        "managerConfig": {"controllerManagerConfigYaml": json.dumps(CONFIGURATION, indent=2)},
+        "managerConfig": {"controllerManagerConfigYaml": json.dumps(configuration(config), indent=2)},
     }
 
 
@@ -46,8 +66,14 @@ def _cluster_wide(platform: PlatformInfo, *parts: str) -> str:
     return "-".join([f"tfeks-{platform.namespace[:40]}{platform.suffix}", *parts])
 
 
-def _canonical(quantity: str) -> str:
-    """As Kueue writes it back. Pulumi would take another spelling for a change."""
+def _nominal(resource: str, amount: int | None) -> str:
+    """As Kueue writes it back. Pulumi would take another spelling for a change. None is more than any cluster has."""
+    if resource == "cpu":
+        quantity = format_millicores(10**9 if amount is None else amount)
+    elif resource in ("memory", DISK) or resource.startswith("hugepages-"):
+        quantity = format_size(1000 * 2**40 if amount is None else amount)
+    else:
+        quantity = str(10**6 if amount is None else amount)
     return re.sub(r"000k$", "M", re.sub(r"000$", "k", quantity))
 
 
@@ -74,18 +100,17 @@ def queue_objects(config: Config) -> list[Manifest]:
 
 
 def _queue(platform: PlatformInfo, local: str, name: str, by_label: dict[str, dict[str, int]]) -> list[Manifest]:
-    flavors, shares = [], []
+    # Kueue never admits a Job that asks for anything else, and all later Jobs would wait behind it.
+    flavors, shares, covered = [], [], [*needs.USUAL, *platform.resources]
     for group, quota in by_label.items():
         nodes = {} if group == "existing" else {"nodeLabels": {GROUP_LABEL: group}}
         flavors.append(manifest(API, "ResourceFlavor", _cluster_wide(platform, group), None, spec=nodes))
-        amount = _UNLIMITED | quota
-        spelt = {"cpu": format_millicores(amount["cpu"]), "memory": format_size(amount["memory"]), GPU: amount["gpus"]}
-        resources = [{"name": resource, "nominalQuota": _canonical(str(value))} for resource, value in spelt.items()]
+        resources = [{"name": each, "nominalQuota": _nominal(each, quota.get(each))} for each in covered]
         shares.append({"name": _cluster_wide(platform, group), "resources": resources})
     spec = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": platform.namespace}},
         "queueingStrategy": "StrictFIFO",  # or small runs could keep a large one waiting for ever
-        "resourceGroups": [{"coveredResources": ["cpu", "memory", GPU], "flavors": shares}],
+        "resourceGroups": [{"coveredResources": covered, "flavors": shares}],
     }
     entrance = manifest(API, "LocalQueue", local, platform.namespace, spec={"clusterQueue": name})
     return [*flavors, manifest(API, "ClusterQueue", name, None, spec=spec), entrance]

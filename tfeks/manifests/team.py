@@ -9,7 +9,7 @@ MEMBERS_GROUP = "tfeks-members"
 
 
 def platform_info(platform: PlatformInfo) -> Manifest:
-    data = {PLATFORM_FILE: platform.model_dump_json(by_alias=True)}
+    data = {PLATFORM_FILE: platform.as_json()}
     name = f"tfeks-platform{platform.suffix}"
     return manifest("v1", "ConfigMap", name, platform.namespace, PLATFORM_SELECTOR, data=data)
 

@@ -54,7 +54,9 @@ def tensorboard_objects(config: Config) -> Server | None:
         return None
     namespace, published = config.cluster.namespace, config.tensorboard.ingress
     name = NAME + config.run.platform.suffix
-    pod = _pod(config.run.platform, name, [f"--logdir={layout.DATA}/runs", "--bind_all", _SLOW_LOADER])
+    options = [f"--logdir={layout.DATA}/runs", "--bind_all", _SLOW_LOADER]
+    # It walks every run at each reload, for as long as the stack exists.
+    pod = _pod(config.run.platform, name, options + ["--reload_interval=120"] * (not config.cluster.existing))
     deployment = {"replicas": 1, "selector": {"matchLabels": selector(name)}, "template": pod}
     service = {"selector": selector(name), "ports": [{"name": "http", "port": PORT, "targetPort": PORT}]}
     # A forwarded port enters through the kubelet, so without an Ingress no rule needs to admit anything.

@@ -25,9 +25,10 @@ leave()
 """
 
 
-def job(platform: PlatformInfo, name: str) -> Manifest:
+def job(platform: PlatformInfo, name: str, *, datasets: bool = False) -> Manifest:
     """A Job and not a bare pod, because a finished pod that nobody removes keeps the claim from being deleted."""
     volume_labels, placement = volumes.beside_volume(platform)
+    buckets = volumes.datasets(platform) if datasets else {}
     container = {
         "name": NAME,
         "image": platform.helpers.image or versions.TRANSFER_IMAGE,
@@ -35,7 +36,11 @@ def job(platform: PlatformInfo, name: str) -> Manifest:
         "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
         "securityContext": restricted_container(),
-        "volumeMounts": [mount("data", layout.DATA), mount("scratch", layout.SCRATCH)],
+        "volumeMounts": [
+            mount("data", layout.DATA),
+            mount("scratch", layout.SCRATCH),
+            *(mount(each["name"], path, read_only=True) for path, each in buckets.items()),
+        ],
     }
     pod = {
         "restartPolicy": "Never",
@@ -45,6 +50,7 @@ def job(platform: PlatformInfo, name: str) -> Manifest:
         "volumes": [
             volumes.data_volume(platform),
             {"name": "scratch", "emptyDir": {}},
+            *buckets.values(),
         ],
     }
     labels = {COMPONENT_LABEL: NAME}

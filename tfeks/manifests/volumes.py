@@ -1,5 +1,6 @@
 """The claims for the shared volume and the datasets."""
 
+from ..agent import layout
 from ..config import Config, PlatformInfo
 from ..config.values import format_size
 from .common import GPU_TOLERATION, GROUP_LABEL, SKIP_AWAIT, Manifest, annotated, manifest, restricted_pod
@@ -49,6 +50,17 @@ def _claim(config: Config, name: str, mode: str, size: str, binding: Manifest) -
 
 def data_volume(platform: PlatformInfo) -> Manifest:
     return {"name": "data", "persistentVolumeClaim": {"claimName": platform.claim}}
+
+
+def datasets(platform: PlatformInfo) -> dict[str, Manifest]:
+    """The volume for each path."""
+    claims = {
+        f"{layout.DATASETS}/{name}": dataset_claim_name(name, url) for name, url in sorted(platform.datasets.items())
+    }
+    return {
+        path: {"name": claim, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        for path, claim in claims.items()
+    }
 
 
 def same_node(platform: PlatformInfo) -> tuple[dict[str, str], Manifest]:

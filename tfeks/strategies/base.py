@@ -28,13 +28,24 @@ class TaskContext(NamedTuple):
 class Framework(NamedTuple):
     module: str
     sees_gpu: str  # a Python expression, for the GPU check
+    multiplies: str  # another: a matrix product, and around it kernels of the framework's own
     check_env: Mapping[str, str] = {}
 
 
-TENSORFLOW = Framework("tensorflow", "tensorflow.config.list_physical_devices('GPU')")
-# By default JAX would take three quarters of the GPU's memory from the script beside it.
-JAX = Framework("jax", "jax.default_backend() == 'gpu'", {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
-TORCH = Framework("torch", "torch.cuda.is_available()")
+# By default the first two would take most of the GPU's memory, which takes time.
+TENSORFLOW = Framework(
+    "tensorflow",
+    "tensorflow.config.list_physical_devices('GPU')",
+    "tensorflow.tanh(tensorflow.matmul(*[tensorflow.random.normal((8, 8))] * 2)).numpy()",
+    {"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
+)
+JAX = Framework(
+    "jax",
+    "jax.default_backend() == 'gpu'",
+    "jax.numpy.matmul(*[jax.numpy.ones((8, 8))] * 2).sum().item()",
+    {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+)
+TORCH = Framework("torch", "torch.cuda.is_available()", "torch.ones(8, 8, device='cuda').matrix_power(2).sum().item()")
 
 
 class Strategy:

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -15,12 +16,14 @@ from tests.cluster.harness import settings
 from tests.cluster.harness.access import apply, home, kubeconfig, kubectl
 from tests.cluster.harness.settings import ADDRESS
 from tests.engine import kueue_chart
+from tests.manifests.helpers import config
 from tests.support import wait_for
 from tests.tools import GO, ToolError, cached, go_program
 from tfeks.manifests import queue
 
 KUEUE_PORT, METRICS_PORT = 9443, 4443
-KUEUE = queue.CONFIGURATION | {
+_BESIDE_THE_CLUSTER = {
+    "health": {"healthProbeBindAddress": "0"},
     "leaderElection": {"leaderElect": False},
     "internalCertManagement": {"enable": False},
     "metrics": {"bindAddress": "0"},
@@ -28,15 +31,27 @@ KUEUE = queue.CONFIGURATION | {
 }
 
 
+class Place(NamedTuple):
+    """Where Kueue runs, and how its cluster is reached."""
+
+    kubeconfig: Path
+    address: str
+    port: int
+    kubectl: Callable[..., str]
+    apply: Callable[..., None]
+
+
 def install() -> None:
     _metrics_server()
     _kueue()
     _kueue_manifests()
+    kwok()
 
 
 def start_kueue() -> None:
     """With the configuration that the stack gives it."""
-    _once("kueue", lambda folder: _start_kueue(folder, KUEUE))
+    place = Place(kubeconfig(), ADDRESS, KUEUE_PORT, kubectl, apply)
+    _once("kueue", lambda folder: run_kueue(folder, queue.configuration(config()), place, _run))
 
 
 def start_metrics_server() -> None:
@@ -45,6 +60,10 @@ def start_metrics_server() -> None:
 
 def _metrics_server() -> Path:
     return go_program(GO / "kubernetes", "sigs.k8s.io/metrics-server/cmd/metrics-server")
+
+
+def kwok() -> Path:
+    return go_program(GO / "kwok", "sigs.k8s.io/kwok/cmd/kwok")
 
 
 def _kueue() -> Path:
@@ -86,12 +105,12 @@ def _run(name: str, command: list[object], is_ready: Callable[[], object]) -> No
     wait_for(answers, name)
 
 
-def _start_kueue(folder: Path, configuration: dict) -> None:
+def run_kueue(folder: Path, configuration: dict, place: Place, start: Callable[..., None]) -> None:
     certificates = folder / "etc/kueue/metrics/certs"
-    bundle = settings.certificate(certificates, f"IP:{ADDRESS}")
+    bundle = settings.certificate(certificates, f"IP:{place.address}")
 
     def reached_at(path: str) -> dict:
-        return {"url": f"https://{ADDRESS}:{KUEUE_PORT}{path}", "caBundle": bundle}
+        return {"url": f"https://{place.address}:{place.port}{path}", "caBundle": bundle}
 
     texts = [path.read_text() for path in _kueue_manifests().glob("*.yaml")]
     objects = [each for text in texts for each in yaml.load_all(text, yaml.CSafeLoader)]
@@ -105,20 +124,25 @@ def _start_kueue(folder: Path, configuration: dict) -> None:
             for hook in registration["webhooks"]
             if hook["rules"][0]["apiGroups"] in (["batch"], ["kueue.x-k8s.io"])
         ]
-    apply(*definitions, server_side=True)
-    kubectl("wait", *(f"crd/{each['metadata']['name']}" for each in definitions), "--for=condition=Established")
+    place.apply(*definitions, server_side=True)
+    place.kubectl("wait", *(f"crd/{each['metadata']['name']}" for each in definitions), "--for=condition=Established")
 
-    webhook = {"host": ADDRESS, "port": KUEUE_PORT, "certDir": str(certificates)}
-    file = settings.write(folder / "config.json", configuration | {"webhook": webhook})
+    webhook = {"host": place.address, "port": place.port, "certDir": str(certificates)}
+    file = settings.write(folder / "config.json", configuration | _BESIDE_THE_CLUSTER | {"webhook": webhook})
     # Kueue insists on a certificate in /etc/kueue, so it gets an /etc of its own.
     script = [
         ["mount", "--bind", str(folder / "etc"), "/etc"],
-        ["exec", str(_kueue()), f"--config={file}", f"--kubeconfig={kubeconfig()}"],
+        ["exec", str(_kueue()), f"--config={file}", f"--kubeconfig={place.kubeconfig}"],
     ]
     command = ["unshare", "--mount", "sh", "-c", " && ".join(map(shlex.join, script))]
     # A webhook that is registered and does not answer would refuse the Jobs of other tests.
-    _run("kueue", command, lambda: socket.create_connection((ADDRESS, KUEUE_PORT)).close() is None)
-    apply(*registrations)
+    start("kueue", command, lambda: _is_listening(place.address, place.port))
+    place.apply(*registrations)
+
+
+def _is_listening(address: str, port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
 
 
 def _start_metrics_server(folder: Path) -> None:

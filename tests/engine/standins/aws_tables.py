@@ -54,6 +54,8 @@ KINDS = {
         named_by="name",
         computed={"latestVersion": 1, "defaultVersion": 1},
     ),
+    "ec2:PlacementGroup": Kind("{name}", _arn("ec2", "placement-group/{name}"), "name strategy", "name"),
+    "autoscaling:Tag": Kind(replacing="autoscalingGroupName tag.key"),
     "cloudwatch:LogGroup": Kind("{name}", _arn("logs", "log-group:{name}"), "name namePrefix", "name"),
     "iam:Role": Kind("{name}", _arn("iam", "role/{name}"), "name namePrefix path", "name"),
     "iam:Policy": Kind(_arn("iam", "policy/{name}"), "{id}", "name namePrefix path description", named_by="name"),

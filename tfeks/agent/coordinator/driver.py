@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from .. import layout
 from ..launch import Launch
 from ..launcher.activity import StallWatch, checkpoints_of
 from ..launcher.folders import Folders
@@ -66,7 +68,8 @@ class Coordinator:
         self._trial, self._monitor = trial, Monitor(spec, folders.of(spec.lead).root, record.created())
         self._attempt = 0
         self._stall_watch: StallWatch | None = None
-        self._pinged = self._looked = 0.0
+        self._pinged = self._looked = self._copied = 0.0
+        self._pulse = b""
 
     def run(self, on_error: Callable[[OSError], None]) -> None:
         try:
@@ -98,6 +101,7 @@ class Coordinator:
             self._group.send("ping")
         if now - self._looked >= 1:
             self._looked = now
+            self._look_for_copies(now)
             if state.phase == "gathering":
                 self._check_result()
             elif state.phase == "running":
@@ -107,7 +111,25 @@ class Coordinator:
             silence = f"no output from {self._spec.lead} and no change in its folder or the run directory"
             stalled = f"stalled: {silence} for {self._spec.stall_timeout} s"
         self._monitor.look()
-        self._deliver(e.Tick(self._lead()[1], stalled, self._trial.ending(self._monitor.curves)))
+        ending = self._trial.ending(self._monitor.curves) or self._overspent(now)
+        self._deliver(e.Tick(self._lead()[1], stalled, ending, copying=self._copied == now))
+
+    def _look_for_copies(self, now: float) -> None:
+        if self._spec.data and not self._state.present.issuperset(self._rules.group):
+            with suppress(OSError):
+                before, self._pulse = self._pulse, (self._spec.private_dir / layout.COPYING_FILE).read_bytes()
+                self._copied = now if self._pulse != before else self._copied
+
+    def _overspent(self, now: float) -> e.Fail | None:
+        """The deadline allows for the nodes alone."""
+        spec, traffic = self._spec, self._record.traffic_usd
+        seconds = spec.time_limit - (self._rules.deadline - now) + spec.idle_seconds
+        nodes = (spec.usd_per_hour or 0) * seconds / 3600
+        if not (spec.budget_usd and traffic and nodes + traffic >= spec.budget_usd):
+            return None
+        cause = f"${traffic:,.2f} went on reading and writing the volume, and its nodes may cost ${nodes:,.2f}"
+        fix = "Raise that, or list what it reads again and again in training.data"
+        return e.Fail(f"the run has used its budgetUsd of {spec.budget_usd:g}: {cause}. {fix}", self._lead()[1])
 
     def _deliver(self, event: e.Event) -> None:
         if self._stopping():
@@ -136,7 +158,7 @@ class Coordinator:
                 self._attempt = record.begin_attempt()
                 say(f"attempt {self._attempt} of run {spec.id}")
                 watched = [spec.run_dir, self._folders.of(spec.lead).root]
-                self._stall_watch = StallWatch(watched, spec.stall_timeout, lambda: self._lead()[0])
+                self._stall_watch = StallWatch(watched, spec.stall_timeout, lambda: max(self._lead()[0], self._copied))
             elif isinstance(action, e.Count):
                 self._check_result()
                 checkpoints = checkpoints_of(spec.run_dir, self._folders.of(spec.lead).root)

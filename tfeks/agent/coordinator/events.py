@@ -50,7 +50,8 @@ class Observed(NamedTuple):
 class Tick(NamedTuple):
     output: str = ""  # the lead's last
     stalled: str = ""  # the reason, if the run shows no progress
-    ending: Prune | Fail | None = None  # if its sweep wants it to end
+    ending: Prune | Fail | None = None  # if its sweep or its budget wants it to end
+    copying: bool = False  # a pod that is not there yet has got further with its data
 
 
 class Counted(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import queue
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +16,8 @@ from . import events
 
 
 class Group:
-    def __init__(self, submission: str) -> None:
-        self._submission = submission
+    def __init__(self, submission: str, on_traffic: Callable[[float, float], None]) -> None:
+        self._submission, self._on_traffic = submission, on_traffic
         self._messages: queue.SimpleQueue[tuple[Link, Message, float]] = queue.SimpleQueue()
         self._tasks: dict[Link, events.Tasks] = {}
         self._server: socket.socket | None = None
@@ -61,6 +61,8 @@ class Group:
             yield events.Quiet(tasks, tuple(message["tasks"]))
         elif kind == "facts":
             yield events.Observed(message["task"], frozenset(message["facts"]))
+        elif kind == "traffic":
+            self._on_traffic(*message["gb"])
         elif kind == "gpus":
             self.gpus[message["task"]] = [Reading(*each) for each in message["readings"]]
 

@@ -66,6 +66,8 @@ class _Step:
                 self.actions.append(e.NoteConnected())
         elif isinstance(event, e.Tick):
             state.output, state.ending = event.output, event.ending
+            if event.copying and state.phase == "gathering":
+                state.since = self.now
         else:
             self._judge(event)
 

@@ -21,9 +21,21 @@ class Position(NamedTuple):
     unit: str  # epoch or step
 
 
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {**dict(_FLAG.findall(" ".join(settings["commands"]["worker"]))), **settings["hyperparameters"]}
+
+
+def epochs(settings: Mapping[str, Any]) -> int | None:
+    """How many the settings ask for."""
+    for name, value in _given(settings).items():
+        if (match := _TOTAL.fullmatch(name)) and match[1].lower() == "epoch" and str(value).isdecimal():
+            return int(value)
+    return None
+
+
 def position(settings: Mapping[str, Any], curves: Mapping[str, Curve]) -> Position | None:
     """A script that has two limits ends at the nearer one."""
-    given = dict(_FLAG.findall(" ".join(settings["commands"]["worker"]))) | settings["hyperparameters"]
+    given = _given(settings)
     given |= {name: curve.points[-1].value for name, curve in curves.items() if _TOTAL.fullmatch(name) and curve}
     found = []
     for name, value in given.items():

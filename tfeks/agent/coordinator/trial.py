@@ -31,6 +31,7 @@ class Trial:
         self._spec, self._record, self._began = spec, record, time.time()
         self._sweep = Sweep.of(spec.sweep) if spec.sweep and spec.pod == 0 and spec.lead in spec.tasks else None
         self._may_be_pruned = bool(self._sweep and self._sweep.early_stop) and not record.read().to_the_end
+        self._traffic_before = record.traffic_usd
         self._metric: str | None = None
         self._told: object = None
         self._look_at = 0.0
@@ -59,11 +60,11 @@ class Trial:
     def note_time(self) -> None:
         """At each of the recorder's ticks. The time up to the next is counted as spent."""
         spec, sweep = self._spec, self._sweep
-        if not (sweep and spec.nodes and spec.usd_per_hour and spec.most_nodes):
+        traffic = self._record.traffic_usd - self._traffic_before
+        if not sweep or not (spec.usd_per_hour or traffic):
             return
-        span = Span(
-            self._began, time.time() + TICK_SECONDS, spec.nodes, spec.most_nodes, spec.usd_per_hour / spec.nodes
-        )
+        nodes = spec.nodes or 0, spec.most_nodes or 0, (spec.usd_per_hour or 0) / (spec.nodes or 1)
+        span = Span(self._began, time.time() + TICK_SECONDS, *nodes, spec.idle_seconds, traffic)
         with self._editing(sweep) as entries:
             own = entries[spec.id]
             own.spans = [*(each for each in own.spans if each.began != self._began), span]

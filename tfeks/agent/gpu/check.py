@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from ...strategies.base import JAX, TENSORFLOW, TORCH
+from .. import layout
 from ..children import Child
 from ..launch import Launch
 from ..masking import Redactor
@@ -30,7 +32,8 @@ class GpuCheck:
         python, frameworks = spec.interpreter, list(spec.strategy.frameworks)
         if TENSORFLOW in frameworks and TORCH in frameworks:  # any script, so also JAX with a CPU build of those
             frameworks.append(JAX)
-        command = [python, probe.__file__, *(f"{each.module}={each.sees_gpu}" for each in frameworks)]
+        expressions = json.dumps({each.module: [each.sees_gpu, each.multiplies] for each in frameworks})
+        command = [python, probe.__file__, str(spec.scratch_dir / layout.GPU_CHECK_FILE), expressions]
         variables = {name: value for each in frameworks for name, value in each.check_env.items()}
         try:
             child = Child(command, environment | variables, directory)
@@ -63,6 +66,9 @@ class GpuCheck:
     def require(self) -> None:
         if not self.passes():
             spec = self._spec
+            if probe.CANNOT_COMPUTE in (self._failure or ""):
+                fix = "It may have no kernels for this model. Use a newer build, or a pool of other GPUs"
+                raise Fatal(f"the framework of worker-{spec.pod} {probe.CANNOT_COMPUTE}. {fix}", self._failure or "")
             raise Fatal(
                 f"worker-{spec.pod} asked for {spec.gpus} GPU(s), but its framework sees none. Check that the node has "
                 f"a GPU and that {spec.settings['image']} has matching CUDA libraries, or set worker.gpus to 0",

@@ -16,6 +16,9 @@ if "TFEKS_SHARES_WITH" in os.environ:
 if "TFEKS_FACTS_FILE" in os.environ:
     __import__("tfeks_contact").install()
 
+if "TFEKS_GPU_CHECK" in os.environ:
+    __import__("tfeks_gpu_check").install()
+
 if "TFEKS_LOOPBACK" in os.environ:
     __import__("tfeks_loopback").install()
 

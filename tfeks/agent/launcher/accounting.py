@@ -1,4 +1,4 @@
-"""The fields of run.json that say where a run's time went."""
+"""The fields of run.json that say where a run's time and money went."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from ..record import RunRecord
+from ..volume import traffic
 
 TICK_SECONDS = 30
 
@@ -57,6 +58,11 @@ def add_gpu_samples(run: RunRecord, new: list[GpuSample]) -> None:
         "peak_mib": max(before["peak_mib"], fullest.used_mib),
         "total_mib": fullest.total_mib,
     }
+
+
+def add_traffic(run: RunRecord, read_gb: float, written_gb: float) -> None:
+    run.read_gb, run.written_gb = round(run.read_gb + read_gb, 6), round(run.written_gb + written_gb, 6)
+    run.used_traffic_usd = round(run.used_traffic_usd + traffic.usd(read_gb, written_gb), 8)
 
 
 def _sum(total: float, seconds: float) -> float:

@@ -26,8 +26,8 @@ _THREADS = 16  # EFS takes milliseconds for each file, but many can wait at once
 class Folders:
     """`stage` is the local folder that stands for a task's home. It has the code, and what `setup` has made."""
 
-    def __init__(self, spec: Launch, stage: Path, *, own_home: bool) -> None:
-        self._spec, self._stage, self._own_home = spec, stage, own_home
+    def __init__(self, spec: Launch, stage: Path, *, own_home: bool, has_code: bool) -> None:
+        self._spec, self._stage, self._own_home, self._has_code = spec, stage, own_home, has_code
         self._tasks = list(dict.fromkeys(map(spec.folder_owner, spec.tasks)))
         self._sharing = list(dict.fromkeys(map(spec.folder_owner, spec.group))) * spec.strategy.shares_files
         self._tmp_is_new = False
@@ -38,7 +38,7 @@ class Folders:
 
     def directory(self, task: str) -> Path | None:
         """None: the image's own working directory."""
-        return self.of(self._spec.folder_owner(task)).root / work.CODE if self._spec.settings["code"] else None
+        return self.of(self._spec.folder_owner(task)).root / work.CODE if self._has_code else None
 
     def variables(self, task: str) -> dict[str, str]:
         root = self.of(owner := self._spec.folder_owner(task)).root

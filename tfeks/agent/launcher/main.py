@@ -15,7 +15,7 @@ from ..gpu.check import GpuCheck
 from ..launch import Launch
 from ..outcomes import Fatal, Result
 from ..output import say
-from . import settling, workspace
+from . import data, settling, staging, workspace
 from .recorder import Recorder
 from .supervisor import Supervisor
 
@@ -52,6 +52,16 @@ def main(container: str) -> int:
     return layout.FATAL if result.status == "failed" else 0
 
 
+def make_places() -> int:
+    try:
+        staging.make_places()
+    except Fatal as fatal:
+        say(f"failed: {fatal.reason}")
+        _write_termination_message(fatal.reason)
+        return layout.FATAL
+    return 0
+
+
 def _run_and_notify(spec: Launch) -> Result | None:
     record, is_lead, ended = Recorder(spec), spec.lead in spec.tasks, True
     try:
@@ -83,7 +93,7 @@ def _run(spec: Launch, record: Recorder) -> Result | None:
     try:
         record.open()
         if result := record.result():
-            return result
+            return Result("failed", reason, "") if (reason := data.outdated(spec, record)) else result
         workspace.store_code(spec)  # for `retry`, even if its sweep does not let it start
         trial = Trial(spec, record)
         trial.begin()
@@ -95,6 +105,8 @@ def _run(spec: Launch, record: Recorder) -> Result | None:
         else:
             gpu_check = GpuCheck(spec, place.environment, place.folders.directory(spec.tasks[0]))
             result = Supervisor(spec, record, place, gpu_check, trial, on_error).run()
+        if record.traffic_usd:
+            trial.note_time()
         if result and record.has_ended_the_run:
             with suppress(OSError):  # every file is in place, and some may be there twice
                 settling.settle(spec)

@@ -1,13 +1,18 @@
-"""A launcher's edits of run.json. Every launcher of the run shares the file, under a lock."""
+"""A launcher's edits of run.json. Every launcher of the run shares the file.
+
+Only an edit takes the lock. EFS does not call a waiting client back, so it tries again after 1, 2, 4 ... 30 seconds.
+"""
 
 from __future__ import annotations
 
 import json
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from typing import Any
 
 from .. import layout, record
 from ..launch import Launch, mounted
@@ -15,7 +20,7 @@ from ..masking import Redactor
 from ..outcomes import Fatal, RestartCause, Result
 from ..record import RunRecord, Sweep
 from ..storage import locked, retried, watched
-from ..volume import earlier, metrics
+from ..volume import earlier, metrics, traffic
 from ..volume.work import WorkFolder
 from . import accounting
 
@@ -34,6 +39,10 @@ class Recorder:
         self._reserve = spec.private_dir / "reserve"
         self._gpu_samples: list[accounting.GpuSample] = []
         self._mask = Redactor(spec.secret_values).mask
+        is_metered = spec.usd_per_hour is not None and spec.container == "worker"
+        self.meter = traffic.Meter(spec.data_dir if is_metered else None)
+        self._traffic: queue.SimpleQueue[tuple[float, float]] = queue.SimpleQueue()  # GB that are yet to be written
+        self.traffic_usd = 0.0  # of this submission, as far as this launcher knows
         self.has_ended_the_run = False  # with its success
 
     def read(self) -> RunRecord:
@@ -71,12 +80,18 @@ class Recorder:
 
     def restore(self) -> None:
         """Puts run.json back, if the script has deleted it."""
-        with self._editing():
-            pass
+        with watched():
+            displaced = self._read()[1]
+        if displaced:
+            with self._editing():
+                pass
 
     def open(self) -> None:
         """The first launcher of a submission starts its clock and its retries."""
         spec = self._spec
+        if (run := self.read()).submission == spec.submission and run.status == "running":
+            self.traffic_usd = run.used_traffic_usd
+            return
         with locked(self._lock):
             run = self.read()
             deleted_by_hand = not (run.submission or spec.run_dir.exists()) and (spec.private_dir / "work").exists()
@@ -91,6 +106,7 @@ class Recorder:
             if run.status == "pruned" and run.is_done_in(self._sweep):
                 run.submission = spec.submission
             if run.submission == spec.submission or run.status == "succeeded":
+                self.traffic_usd = run.used_traffic_usd
                 return
             origin = json.loads((mounted(layout.ORIGIN) / layout.ORIGIN_FILE).read_bytes())
             run.git, run.owner = run.git if run.started else run.git or origin["git"], run.owner or origin.get("owner")
@@ -102,7 +118,7 @@ class Recorder:
             run.created, run.started = run.created or record.now(), record.now()
             run.status, run.reason, run.last_output, run.warnings = "running", "", "", []
             run.interrupted = run.notified = False
-            run.failures = run.restarts = run.without_progress = 0
+            run.failures = run.restarts = run.without_progress = run.used_traffic_usd = 0
             run.failures_by, run.starts, run.used_seconds, run.phase_began, run.ticked = {}, {}, 0, 0, None
             retried(lambda: self._reserve.write_bytes(bytes(_RESERVE_BYTES)))
 
@@ -130,8 +146,27 @@ class Recorder:
         """It is written with the next tick."""
         self._gpu_samples.append(accounting.GpuSample(percent, used_mib, total_mib))
 
+    def note_traffic(self, read_gb: float, written_gb: float) -> None:
+        """It is written with the next tick."""
+        if read_gb or written_gb:
+            self._traffic.put((read_gb, written_gb))
+            self.traffic_usd += traffic.usd(read_gb, written_gb)
+
+    def note_data(self, now: dict[str, Any]) -> dict[str, Any]:
+        """Returns the record's versions. Those that were there first stand."""
+        with self._editing() as run:
+            run.data = now | (run.data or {})
+            return run.data
+
+    def _add_traffic(self, run: RunRecord) -> None:
+        self.note_traffic(*self.meter.take())
+        while not self._traffic.empty():
+            accounting.add_traffic(run, *self._traffic.get())
+        self.traffic_usd = max(self.traffic_usd, run.used_traffic_usd)  # independent workers each add their own
+
     def _account(self, run: RunRecord, *, going_on: bool) -> None:
         accounting.tick(run, going_on=going_on)
+        self._add_traffic(run)
         run.checked = (self._spec.run_dir / layout.CHECKED_FILE).exists()
         with suppress(OSError, ValueError):
             run.speed = json.loads((self._spec.run_dir / layout.SPEED_FILE).read_bytes())
@@ -156,14 +191,20 @@ class Recorder:
 
     def take_notification(self) -> RunRecord | None:
         """The run's record, for the one launcher that is to report its end."""
+
+        def is_due(run: RunRecord) -> bool:
+            return run.submission == self._spec.submission and run.status != "running" and not run.notified
+
+        if not is_due(self.read()):
+            return None
         with self._editing(after_result=True) as run:
-            if run.submission != self._spec.submission or run.status == "running" or run.notified:
+            if not is_due(run):
                 return None
             run.notified = True
             return run
 
     def result(self) -> Result | None:
-        with watched(), locked(self._lock):  # taking the lock makes NFS drop what it has cached
+        with watched():  # the file is replaced whole, and NFS asks the server whenever one is opened
             run = self.read()
         if run.is_final_for(self._spec.submission):
             return Result(run.status, run.reason, run.last_output, tuple(run.warnings))
@@ -229,6 +270,7 @@ class Recorder:
             reason = f"{spec.lead} finished"
             if not spec.strategy.runs_together:
                 run.finished = sorted({*run.finished, spec.lead})
+                self._add_traffic(run)
                 if any(f"worker-{number}" not in run.finished for number in range(spec.workers)):
                     return
                 reason = "every worker finished"

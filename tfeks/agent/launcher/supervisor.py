@@ -109,12 +109,17 @@ class Supervisor:
             return
         if self._errand and self._errand.is_alive():
             self._link.send("busy")
+        self._report_traffic(self._link)
         if self._sampler and worker in self._tasks:
             self._link.send("gpus", task=worker, readings=self._sampler.read())
         self._silent_seconds += 1  # counted, not read from the clock, as this process may have been frozen too
         # Later than the lead's own limit for the volume, which is the likelier cause and names itself.
         if self._silent_seconds > spec.silence_limit * 1.5:
             raise Fatal(f"the launcher of {spec.lead} has not answered for {self._silent_seconds} s: it is frozen")
+
+    def _report_traffic(self, source: Link) -> None:
+        if any(gb := self._record.meter.take()):
+            source.send("traffic", gb=gb)
 
     def _on_stop_signal(self, *_: object) -> None:
         self._stopping = True
@@ -133,7 +138,7 @@ class Supervisor:
         from ..coordinator.driver import Coordinator  # the other launchers start sooner without it
         from ..coordinator.group import Group
 
-        group, (ours, theirs) = Group(spec.submission), socket.socketpair()
+        group, (ours, theirs) = Group(spec.submission, self._record.note_traffic), socket.socketpair()
         group.admit(theirs)
         if spec.group != spec.tasks:
             group.accept(link.serve(spec.address(COORDINATOR)[1], loopback=bool(spec.local_ports)))
@@ -165,6 +170,7 @@ class Supervisor:
         if kind == "welcome":  # a connection alone proves nothing: the port of a dying lead can still take one
             self._kill_tasks()  # those that an earlier coordinator started
             source.send("hello", submission=self._spec.submission, tasks=self._spec.tasks)
+            self._report_traffic(source)
         elif kind == "start":
             self._start(message["task"], message["attempt"], source)
         elif kind == "closed":
@@ -201,6 +207,7 @@ class Supervisor:
         except OSError as error:
             self._on_error(error)
         else:
+            self._report_traffic(source)
             source.send("done")
 
     def _prepare(self) -> None:

@@ -20,7 +20,7 @@ from ..masking import Redactor
 from ..outcomes import Exit, Fatal
 from ..output import Output
 from ..variables import NO_PIPEFAIL, expand, expand_command, with_pipefail
-from . import left_out
+from . import efa, left_out
 from .activity import QuietWatch
 from .workspace import Workspace
 
@@ -38,7 +38,7 @@ class Task:
         self._work_dir, directory = place.folders.of(spec.folder_owner(name)).root, place.folders.directory(name)
         self._directory = directory
         self._secrets = spec.secret_values
-        self.output = Output(name, spec.run_dir, self._secrets)
+        self.output = Output(name, spec.run_dir, self._secrets, self._require_efa if spec.efa else None)
         self._report = report
         self._stopping = self._lingering = False
         self._oom_kills = _oom_kills()
@@ -51,6 +51,8 @@ class Task:
         if spec.strategy.under_mpirun:
             command = own_command("mpi-host", *command)
         environment["TFEKS_FATAL_FILE"] = str(self._fatal_file)
+        if spec.gpus and spec.container == "worker":
+            environment[layout.GPU_CHECK_VARIABLE] = str(spec.scratch_dir / layout.GPU_CHECK_FILE)
         if spec.group[1:]:
             environment[layout.FACTS_VARIABLE] = str(self._facts_file)
         try:
@@ -62,6 +64,16 @@ class Task:
         self._waiter = threading.Thread(target=self._wait, daemon=True)
         self._copier.start()
         self._waiter.start()
+
+    def _require_efa(self, output: bytes) -> None:
+        if (
+            "NCCL_NET" not in self._spec.settings["env"]
+            and not self._fatal_file.exists()
+            and (why := efa.failure(output))
+        ):
+            self._fatal_file.write_text(why)
+            if self._child.status is None:
+                self._child.signal(signal.SIGKILL)
 
     def _wait(self) -> None:
         status, ended = self._child.wait(), time.monotonic()

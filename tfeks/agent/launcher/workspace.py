@@ -19,9 +19,12 @@ from ..outcomes import Fatal
 from ..output import Output, say
 from ..storage import locked, replace_file
 from ..variables import NO_PIPEFAIL, expand, with_pipefail
-from . import once, packages
+from ..volume import work
+from . import data, efa, once, packages, staging
 from .folders import Folders
 from .recorder import Recorder
+
+_MIRRORED = 2000
 
 
 class Workspace(NamedTuple):
@@ -34,11 +37,15 @@ def prepare(spec: Launch, recorder: Recorder) -> Workspace:
     shutil.rmtree(spec.scratch_dir, ignore_errors=True)  # a restarted container finds its old one
     for folder in (spec.scratch_dir, Path(os.environ["TFEKS_SCRATCH_DIR"])):
         folder.mkdir(parents=True, exist_ok=True)
-    code, environment = _unpack_code(spec) if spec.settings["code"] else None, _environment(spec)
+    if spec.efa:
+        efa.require_locked_memory()
+    if spec.container == "worker":
+        _bring_data(spec, recorder)
+    code, environment = _unpack_code(spec) if spec.settings["code"] else _mirror_image(spec), _environment(spec)
     if spec.settings["resumeFrom"]:
         with locked(spec.private_dir / "prepare.lock"):
             _copy_checkpoints(spec)
-    installed = packages.Packages(spec, recorder, dict(environment), code)
+    installed = packages.Packages(spec, recorder, dict(environment), code if spec.settings["code"] else None)
     _prepend(environment, installed.install())
     _prepend(environment, {"PYTHONPATH": str(mounted(layout.LAUNCHER) / "tfeks/agent/hooks")})
     if spec.settings.get("setup"):
@@ -46,13 +53,45 @@ def prepare(spec: Launch, recorder: Recorder) -> Workspace:
         once.archived(spec, recorder, spec.private_dir / "setup.tar", setup)
     if spec.reduces_gradients:
         _check_keras(spec, environment)
-    folders = Folders(spec, _stage(spec), own_home=environment.get("HOME") == str(spec.scratch_dir))
+    folders = Folders(
+        spec, _stage(spec), own_home=environment.get("HOME") == str(spec.scratch_dir), has_code=bool(code)
+    )
     folders.open()
     if code and (directory := folders.directory(spec.tasks[0])):
         code.unlink()  # what was built there leads to the working folder from now on
         code.symlink_to(directory)
         installed.repoint(code, directory)
     return Workspace(folders, environment)
+
+
+def _bring_data(spec: Launch, recorder: Recorder) -> None:
+    pulse = staging.Pulse(spec)
+    listings = data.pin(spec, recorder, _archive(), pulse)
+    if listings and not spec.local_ports:  # there it is on the local disk already
+        staging.stage(spec, listings, pulse)
+
+
+def _mirror_image(spec: Launch) -> Path | None:
+    """Stands for the image's working directory, if that is read-only, so that relative paths can be written.
+
+    Its files are links. So are the folders beyond the first `_MIRRORED` entries, and those at the top of `/`.
+    """
+    if spec.local_ports or os.access(image := Path.cwd(), os.W_OK) or not os.access(image, os.R_OK):
+        return None
+    for entry in image.parent.glob("[!.]*"):  # for paths that begin with `..`
+        if entry.name not in ("code", "shipped", *packages.FOLDERS, *work.HOME_CACHES):
+            (spec.scratch_dir / entry.name).symlink_to(entry)
+    (mirror := spec.scratch_dir / "code").mkdir()
+    folders, left = [image], _MIRRORED * (image != image.parent)
+    for folder in folders:
+        for entry in sorted(folder.iterdir()):
+            is_plain = entry.is_dir() and not entry.is_symlink() and not os.path.ismount(entry)
+            if is_plain and os.access(entry, os.R_OK | os.X_OK) and (left := left - len(os.listdir(entry))) > 0:
+                (mirror / entry.relative_to(image)).mkdir()
+                folders.append(entry)
+            else:
+                (mirror / entry.relative_to(image)).symlink_to(entry)
+    return mirror
 
 
 def _stage(spec: Launch) -> Path:
@@ -67,6 +106,7 @@ def _stage(spec: Launch) -> Path:
 
 def _environment(spec: Launch) -> dict[str, str]:
     environment = {**os.environ, **expand(spec.settings["env"], spec.run_variables)}
+    environment = efa.VARIABLES | environment if spec.efa else environment
     environment.setdefault("PYTHONUNBUFFERED", "1")  # buffered output would look like a stall
     # Libraries count the node's cores, and that many threads spend a container's CPU limit on waiting for each other.
     threads = environment.get("OMP_NUM_THREADS") or str(max(spec.cores // spec.processes, 1))

@@ -10,7 +10,7 @@ import os
 import re
 import stat
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,12 +28,20 @@ def read_files(sources: Mapping[str, Path], within: Mapping[str, Sequence[Path]]
 
     `within` has the folders that links may lead into, by the first part of a name. Without it, each source's own.
     """
+    return read_entries(lambda: entries(sources, within))
 
-    def walk() -> Iterator[tuple[Message, str]]:
-        for name, path in sources.items():
-            tops = list(map(os.path.realpath, within[name.partition("/")[0]] if within else [path]))
-            yield from _walk(name, os.path.join(os.path.realpath(path.parent), path.name), tops, ())
 
+def entries(
+    sources: Mapping[str, Path], within: Mapping[str, Sequence[Path]] | None = None
+) -> Iterator[tuple[Message, str]]:
+    """A `file`, a `folder`, or why one is left out; each with its real path."""
+    for name, path in sources.items():
+        tops = list(map(os.path.realpath, within[name.partition("/")[0]] if within else [path]))
+        yield from _walk(name, os.path.join(os.path.realpath(path.parent), path.name), tops, ())
+
+
+def read_entries(walk: Callable[[], Iterable[tuple[Message, str]]]) -> Iterator[Item]:
+    """`walk` gives those of `entries`, once to add up their sizes and once to read them."""
     total = 0
     for number, (entry, path) in enumerate(walk()):
         if "file" in entry:
@@ -69,8 +77,8 @@ def _walk(name: str, path: str, tops: list[str], above: tuple[str, ...]) -> Iter
             yield {"warning": f"{name} is left out: it is a link to a folder that it is in."}, path
         elif stat.S_ISDIR(mode):
             yield {"folder": name}, path
-            with os.scandir(path) as entries:
-                children = {entry.name: entry.is_file(follow_symlinks=False) for entry in entries}
+            with os.scandir(path) as found:
+                children = {entry.name: entry.is_file(follow_symlinks=False) for entry in found}
             for child in sorted(children):
                 if child.startswith(_PARTIAL) or child == ".run.json.partial":
                     continue
@@ -107,7 +115,7 @@ def _read_file(name: str, path: str) -> Iterator[Item]:
                 after = os.fstat(file)
                 changed = (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
                 # The beginning of a file that only grew, as a log does, is a valid earlier version of it.
-                grew = after.st_size > before.st_size and _digest(file, before.st_size) == digest.hexdigest()
+                grew = after.st_size > before.st_size and digest_of(file, before.st_size) == digest.hexdigest()
             finally:
                 os.close(file)
         except OSError as error:
@@ -130,7 +138,7 @@ def _blocks(file: int, size: int) -> Iterator[bytes]:
         yield block
 
 
-def _digest(file: int, size: int) -> str:
+def digest_of(file: int, size: int) -> str:
     digest = hashlib.sha256()
     for block in _blocks(file, size):
         digest.update(block)

@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from .. import record
 from ..record import RunRecord, Sweep
-from ..storage import locked, replace_file
-from . import curves, earlier, metrics, removal, sweeps
+from ..storage import at_once, locked, replace_file
+from . import curves, earlier, landing, metrics, removal, sweeps, uploads, versions
 from .copying import read_files, write_files
 from .wire import BLOCK, Item, Message, TransferError
 from .work import OUTPUTS, WorkFolder
 
-T = TypeVar("T")
 _LARGEST_CONTENT = 16 * 2**20
 _CURVE_BYTES, _CURVES = 8 * 2**20, 50
 # A progress bar redraws itself after \r; each drawing counts as a line.
@@ -29,8 +28,8 @@ _KINDS = {stat.S_IFDIR: "folder", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
 class Folder:
     """`backends.base.Volume` describes the methods."""
 
-    def __init__(self, data: Path) -> None:
-        self._data, self._runs = data, data / "runs"
+    def __init__(self, data: Path, datasets: Mapping[str, Path] | None = None) -> None:
+        self._data, self._runs, self._datasets = data, data / "runs", datasets or {}
         self._lines: dict[str, curves.Lines] = {}  # so that `status --watch` reads only what is new
 
     def run_ids(self) -> list[str]:
@@ -38,6 +37,9 @@ class Folder:
         return sorted(entry.name for entry in entries if entry.is_dir() and entry.name[0] != ".")
 
     def runs(self, ids: Sequence[str]) -> Iterator[Message]:
+        catalog = None
+        with suppress(OSError):  # whatever needs the versions will say what is wrong
+            catalog = versions.catalog(self._data)
         for run in ids:
             try:
                 found, problem = record.read_json(self._runs / run), None
@@ -49,7 +51,9 @@ class Folder:
             if found.get("status") == "succeeded":
                 found.pop("last_output", None)
             figures, summary = self._figures(run)
-            yield {"record": found, "problem": problem, "metrics": figures, "progress": summary.get("progress")}
+            told = {"record": found, "problem": problem, "metrics": figures, "progress": summary.get("progress")}
+            data = RunRecord.of({"data": found["data"]}).data if found.get("data") else None
+            yield told | ({"changed_data": versions.changed(data, catalog, {})} if data and catalog is not None else {})
 
     def _figures(self, run: str) -> tuple[Message, dict[str, Message]]:
         private = f"{self._data}/.tfeks/{run}"
@@ -81,13 +85,13 @@ class Folder:
                 if (before := record.read(run_dir)) != (after := record.ended(before, endings[run])):
                     record.write(run_dir, after)
 
-        return _at_once(note, endings)
+        return at_once(note, endings)
 
     def share_source(self, ids: Sequence[str]) -> Iterator[str]:
         paths = [self._runs / run / record.SOURCE for run in ids]
         if (archive := next((path.read_bytes() for path in paths if path.is_file()), None)) is None:
             return iter(ids)
-        return filter(None, _at_once(lambda path: replace_file(path, archive), [p for p in paths if not p.exists()]))
+        return filter(None, at_once(lambda path: replace_file(path, archive), [p for p in paths if not p.exists()]))
 
     def join(self, ids: Sequence[str], sweep: Message) -> None:
         for run in ids:
@@ -99,6 +103,10 @@ class Folder:
             if found.status == "pruned":
                 found.status, found.interrupted, found.to_the_end = "failed", True, True
                 found.reason = "it was pruned and then retried, and has not started since"
+
+    def accept_data(self, run: str) -> None:
+        with self._editing(run) as found:
+            found.earlier_data, found.data = [*found.earlier_data, found.data or {}], None
 
     @contextmanager
     def _editing(self, run: str) -> Iterator[RunRecord]:
@@ -161,6 +169,7 @@ class Folder:
     def entries(self, path: str) -> Iterator[Message]:
         target = self._data / path
         try:
+            landing.settle(self._data)
             folder, names = (target, sorted(os.listdir(target))) if target.is_dir() else (target.parent, [target.name])
             for name in names:
                 with suppress(FileNotFoundError, NotADirectoryError):
@@ -209,13 +218,29 @@ class Folder:
         self._data.mkdir(parents=True, exist_ok=True)
         write_files(items, self._data)
 
+    def catalog(self) -> dict[str, versions.Summary]:
+        with uploads.explained():
+            landing.settle(self._data)
+            return versions.catalog(self._data)
 
-def _at_once(write: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
-    """EFS takes milliseconds for each write, but many can wait together."""
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
+    def measure(self, paths: Sequence[str]) -> Iterator[Message]:
+        with uploads.explained():
+            for path in paths:
+                if top := versions.locate(path, self._data, self._datasets):
+                    measure = versions.Measure(path, self._data)
+                    for number, entry in enumerate(versions.listing(top) if top.exists() else ()):
+                        measure.add(entry)
+                        yield from [{}] * (number % 200 == 0)  # a long silence would look like a lost connection
+                    yield {path: measure.total | {"exists": top.exists()}}
 
-    with ThreadPoolExecutor(16) as pool:
-        yield from pool.map(write, items)
+    def uploaded_files(self, roots: Sequence[str]) -> Iterator[list[Any]]:
+        return uploads.known(self._data, roots)
+
+    def upload(self, items: Iterator[Item]) -> Iterator[None]:
+        return uploads.receive(self._data, items)
+
+    def remove_path(self, path: str, live: Sequence[str]) -> Iterator[None]:
+        return uploads.remove(self._data, path, live)
 
 
 def _start_of_last(file: BinaryIO, lines: int) -> int:

@@ -1,4 +1,4 @@
-"""Deletes a run's folders. No link is followed."""
+"""Deletes a run's folders, and data. No link is followed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from . import sweeps
 from .wire import TransferError
 
 _DOOMED = ".tfeks-removed-"
-_SHARED = ("packages", sweeps.FOLDER)  # in .tfeks, beside the runs' own folders
+_SHARED = ("packages", "uploads", sweeps.FOLDER)  # in .tfeks, beside the runs' own folders
 
 
 def remove_run(data: Path, run: str) -> None:
@@ -31,6 +31,11 @@ def remove_run(data: Path, run: str) -> None:
         raise TransferError(f"cannot delete {run}: {error}.") from None
 
 
+def discard(data: Path, path: Path) -> None:
+    """For `sweep_up` to delete."""
+    path.rename(data / ".tfeks" / (_DOOMED + uuid.uuid4().hex))
+
+
 def sweep_up(data: Path) -> Iterator[None]:
     """Yields now and then, because a long silence would look like a lost connection."""
     try:
@@ -38,7 +43,7 @@ def sweep_up(data: Path) -> Iterator[None]:
             for path in list(parent.glob(f"{_DOOMED}*")):  # with those of a removal that was interrupted
                 yield from _remove(path)
     except OSError as error:
-        raise TransferError(f"the run is gone, but some of its files still take up space: {error}.") from None
+        raise TransferError(f"it is gone, but some of its files still take up space: {error}.") from None
 
 
 def _remove(path: Path) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""What a sweep's nodes have cost at most, from the times at which its trials ran."""
+"""What a sweep has cost at most, from the times at which its trials ran."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-# A node bills while it boots and drains, and for the 10 idle minutes that cluster-autoscaler waits.
-IDLE_SECONDS = 15 * 60
 
 
 class Span(NamedTuple):
@@ -19,6 +16,8 @@ class Span(NamedTuple):
     nodes: float  # the trial's share
     most_nodes: int  # of the pool, for such trials
     usd_per_node_hour: float
+    idle_seconds: float = 15 * 60  # a node also bills while it boots, waits for the next run, and drains
+    traffic_usd: float = 0
 
 
 def usd(spans: Mapping[str, Sequence[Span]]) -> float:
@@ -28,7 +27,7 @@ def usd(spans: Mapping[str, Sequence[Span]]) -> float:
     """
     held = [(run, span) for run, own in spans.items() for span in own]
     changes = [(span.began, 1, run, span) for run, span in held]
-    changes += [(span.ended + IDLE_SECONDS, -1, run, span) for run, span in held]
+    changes += [(span.ended + span.idle_seconds, -1, run, span) for run, span in held]
     counts: Counter[str] = Counter()
     live: dict[str, Span] = {}
     total = rate = peak = before = 0.0
@@ -42,4 +41,4 @@ def usd(spans: Mapping[str, Sequence[Span]]) -> float:
         apart = sum(math.ceil(each.nodes) for each in live.values())
         nodes = min(math.ceil(round(peak, 2)), apart, max((each.most_nodes for each in live.values()), default=0))
         rate = nodes * max((each.usd_per_node_hour for each in live.values()), default=0)
-    return total
+    return total + sum(span.traffic_usd for _, span in held)

@@ -59,7 +59,7 @@ def overspent(entries: dict[str, Entry], budget_usd: float) -> str:
     """Why no trial may go on, if that is so."""
     if (spent := spending.usd({run: entry.spans for run, entry in entries.items()})) < budget_usd:
         return ""
-    cause = f"the sweep has used its budgetUsd of {budget_usd:g}: with their idle time, its nodes may cost ${spent:.2f}"
+    cause = f"the sweep has used its budgetUsd of {budget_usd:g}: with its nodes' idle time, it may cost ${spent:.2f}"
     return f"{cause}. Raise that to go on"
 
 

@@ -1,6 +1,7 @@
 """The Kubernetes API as plain data, with every failure as one line."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -116,5 +117,12 @@ class Api:
             message = json.loads(content)["message"]
         except (KeyError, TypeError, ValueError):
             message = f"HTTP status {status}"
+        if re.search(r'failed calling webhook "[mv]job\.kb\.io"', message):
+            kubectl = f"kubectl -n {self.namespace}"
+            return Unreachable(
+                "Kueue does not answer, so no Job can be made or changed for now. It usually restarts by itself: "
+                f"see `kubectl -n kueue-system get pods`. Meanwhile `{kubectl} logs job/RUN` shows a run's output, and "
+                f"`{kubectl} delete job RUN` frees its GPUs and keeps its checkpoints."
+            )
         kind = AlreadyExists if status == 409 else Unreachable if status >= 500 or status == 429 else Failure
         return kind(f"{cluster} refused: {line(message)}")

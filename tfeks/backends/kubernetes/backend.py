@@ -11,12 +11,13 @@ from ...config.overrides import Overrides
 from ...errors import Failure, UsageError
 from ...manifests import serving, tensorboard
 from ...manifests.common import selector
+from .. import sizes
 from ..base import OnProgress, Progress, Serving, Submission
 from ..status import ActiveRun
 from . import discovery, jobs, keeping, server, stopping, transfer
 from .control import Control
 from .forwarding import Target, forward
-from .ledger import Expired, Ledger
+from .ledger import UPLOADED, Expired, Ledger
 from .tensorboard import serve as tensorboard_on_demand
 
 
@@ -46,13 +47,13 @@ class KubernetesBackend:
             self._progress(Progress(spec.inferred))
         for warning in warnings:
             self._progress(Progress(str(warning), warning=True))
-        return self._control.submit(spec)
+        return self._control.submit(spec, sizes.recall(self._cwd, self._stack))
 
     def stop(self, ids: Sequence[str]) -> None:
         stopping.stop(self._api, self._volume, ids, self._progress)
 
-    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None:
-        self._control.retry(ids, from_scratch=from_scratch)
+    def retry(self, ids: Sequence[str], *, from_scratch: bool, changed_data: bool) -> None:
+        self._control.retry(ids, from_scratch=from_scratch, changed_data=changed_data)
 
     def user(self) -> str:
         return self._api.user()
@@ -94,6 +95,14 @@ class KubernetesBackend:
         self.close()
         with transfer.pod(self._platform, self._api, self._progress, False) as pod:
             return shell.beside_volume(self._api, pod, f"{layout.DATA}/{folder}", command)
+
+    def note_upload(self) -> None:
+        sizes.remember(self._cwd, self._stack, self._volume.catalog())
+        with suppress(Failure):  # on an existing cluster the right to upload need not include this
+            self._ledger.note({UPLOADED: ""})
+
+    def has_had_uploads(self) -> bool:
+        return UPLOADED in self._ledger.read()
 
     def serve(self, port: int | None) -> AbstractContextManager[str]:
         return self._forward("the model's server", self._server, serving.PORT, "serving.run", port)

@@ -2,22 +2,24 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
+from ...agent import layout
 from ...agent.ledger import END
 from ...agent.record import RunRecord, Sweep
 from ...agent.volume import sweeps
+from ...agent.volume.versions import Summaries, is_within
 from ...config import PlatformInfo, RunSpec
 from ...config.loading import stored_run
 from ...cost import worst_case_usd
 from ...errors import AlreadyExists, Failure
 from ...manifests import Manifest, Run, runs
 from ...manifests.common import OWNER, RUN_LABEL, STOPPED
-from .. import stored
+from .. import data, stored
 from ..base import OnProgress, Progress, Submission, Volume
 from ..status import status_of
-from . import jobs, keeping, migrations, submitting
+from . import jobs, keeping, migrations, submitting, transfer, unqueued
 from .api import Api, together
 from .ledger import READ_AT, Ledger, declared_digest
 
@@ -29,10 +31,14 @@ class Control:
     def __init__(self, api: Api, platform: PlatformInfo, volume: Volume, ledger: Ledger, progress: OnProgress) -> None:
         self._api, self._platform, self._volume, self._ledger, self._progress = api, platform, volume, ledger, progress
 
-    def submit(self, spec: RunSpec) -> Submission:
-        """A run that failed or was stopped is submitted again, with the settings at hand."""
+    def submit(self, spec: RunSpec, sizes: Summaries) -> Submission:
+        """A run that failed or was stopped is submitted again, with the settings at hand. `sizes` are for the cost."""
         wanted, found, owner = runs(spec), self._bare_jobs(), self._api.user()
         on_volume, states = self._stored_ids(found), dict[str, str | None]()
+        records = self._earlier(wanted, found, on_volume)
+        measured = self._measure([*spec.data, *data.listed(records)])
+        data.require(spec, measured, local=False)
+        data.refuse_changed(self._volume, records, measured, local=False)
         try:
             while pending := [run for run in wanted if run.id not in states]:
                 found = jobs.find(self._api) if any(run.id in found for run in pending) else found
@@ -49,7 +55,22 @@ class Control:
             if states:
                 self._ledger.note_latest(owner, list(states), self._bare_jobs)
         unchanged = {run: state for run, state in states.items() if state}
-        return Submission([run.id for run in wanted], unchanged, worst_case_usd(spec))
+        return Submission([run.id for run in wanted], unchanged, worst_case_usd(spec, {**sizes, **measured}))
+
+    def _earlier(
+        self, wanted: Sequence[Run], found: Mapping[str, jobs.Job], on_volume: set[str]
+    ) -> dict[str, RunRecord]:
+        """The records of those that have ended."""
+        ids = [run.id for run in wanted if (found[run.id].final_condition if run.id in found else run.id in on_volume)]
+        return dict(zip(ids, stored.records(self._volume, ids) if ids else (), strict=True))
+
+    def _measure(self, paths: Sequence[str]) -> Summaries:
+        """Mounting the datasets takes time, so the usual pod has none."""
+        if all(is_within(path, layout.DATA) for path in paths):
+            return data.measure(self._volume, paths)
+        connect = partial(transfer.connect, self._platform, self._api, self._progress, datasets=True)
+        with closing(transfer.RemoteVolume(connect)) as volume:
+            return data.measure(volume, paths)
 
     def _bare_jobs(self) -> dict[str, jobs.Job]:
         """Without their pods."""
@@ -110,7 +131,7 @@ class Control:
             time.sleep(0.2)
         return jobs.find(self._api, run).get(run) if found else None
 
-    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None:
+    def retry(self, ids: Sequence[str], *, from_scratch: bool, changed_data: bool) -> None:
         """If this is cut short, the volume has all that the next try needs."""
         found, owner = self._ended_jobs(ids), self._api.user()
         check = partial(stored_run, platform=self._platform)
@@ -119,6 +140,11 @@ class Control:
         records = dict(zip(ids, stored.records(self._volume, ids), strict=True))
         for sweep in {each.sweeps[-1]["id"]: each.sweeps[-1] for each in records.values() if each.sweeps}.values():
             self._require_budget(Sweep.of(sweep))
+        compared = {} if from_scratch or changed_data else records
+        measured = self._measure([*(path for spec, _ in rebuilt for path in spec.data), *data.listed(compared)])
+        for spec, _ in rebuilt:
+            data.require(spec, measured, local=False)
+        data.refuse_changed(self._volume, compared, measured, local=False)
         changed = f"another command has just changed {', '.join(ids[:5])}. `tfeks status` shows the state."
         try:
             for run, record in records.items():
@@ -129,6 +155,8 @@ class Control:
             together(partial(submitting.delete, self._api), list(found.values()))
             for run in (run for run, record in records.items() if record.status == "pruned"):
                 self._volume.reprieve(run)
+            for run in ids if changed_data else ():
+                self._volume.accept_data(run)
             together(partial(self._api.create, "jobs"), list(declared.values()))
             for spec, again in rebuilt:
                 if len(list(submitting.submit(self._api, self._ledger, spec, again, owner=owner))) < len(again):
@@ -153,7 +181,7 @@ class Control:
         together(partial(submitting.delete, self._api), [found[run] for run in ids if run in found])
         with ExitStack() as held:
             for run in ids:
-                held.enter_context(submitting.placeholder(self._api, self._platform, run))
+                held.enter_context(unqueued.placeholder(self._api, self._platform, run))
             yield
 
     @contextmanager

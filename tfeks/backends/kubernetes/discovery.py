@@ -60,7 +60,7 @@ def _own(described: list[PlatformInfo], expected: PlatformInfo, name: str, names
 
 def _described(api: Api) -> list[PlatformInfo]:
     found = api.items("configmaps", labelSelector=",".join(map("=".join, PLATFORM_SELECTOR.items())))
-    return [PlatformInfo.model_validate_json(each["data"][PLATFORM_FILE]) for each in found]
+    return [PlatformInfo.from_json(each["data"][PLATFORM_FILE]) for each in found]
 
 
 def _current_context(expected: PlatformInfo | None, progress: OnProgress) -> tuple[Api, PlatformInfo] | None:

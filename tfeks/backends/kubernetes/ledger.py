@@ -2,6 +2,7 @@
 
 RUN          the volume may have this run, which spares `submit` a look for any other
 .read        which of Pulumi's Jobs there were when the volume's runs were last noted
+.uploaded    data has been uploaded, so `wait` must ask the volume whether an earlier success still counts
 .end.RUN     how its Job ended, until that is on the volume: see agent/ledger.py
 .last.USER   the runs that this person's commands mean when they name none
 """
@@ -22,7 +23,7 @@ from ..status import RunStatus
 from .api import Api
 from .jobs import Job
 
-READ_AT, _LAST = ".read", ".last."
+READ_AT, UPLOADED, _LAST = ".read", ".uploaded", ".last."
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,20 @@ import json
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from ...agent import layout
-from ...config import PlatformInfo, RunSpec
+from ...config import RunSpec
 from ...errors import AlreadyExists, Failure
-from ...manifests import Manifest, Run, RunObjects, run_objects, transfer
-from ...manifests.common import DRAFT, OWNER, annotated, manifest
+from ...manifests import Manifest, Run, RunObjects, run_objects
+from ...manifests.common import DRAFT, OWNER, annotated
 from ...manifests.queue import QUEUE_LABEL
 from .api import Api, together
 from .jobs import Job
 from .ledger import Ledger
+from .unqueued import create_suspended, placeholder, reference
 
 KEPT_SECONDS = 3600  # after a run's end, for `kubectl describe`
-_DRAFT_SECONDS = 90
 _DELETE_SECONDS = 120
 _BATCH = 32  # trials that share one copy of the launcher and the code. Their drafts must not expire meanwhile
 
@@ -53,16 +53,16 @@ def _draft(api: Api, objects: RunObjects, owner: str, expiring: Manifest) -> Man
     objects.origin["data"][layout.ORIGIN_FILE] = json.dumps(origin)
     job = annotated(objects.job, {OWNER: owner, DRAFT: "true"})
     labels = {key: value for key, value in job["metadata"]["labels"].items() if key != QUEUE_LABEL}
-    job["metadata"] |= {"labels": labels, "ownerReferences": [_reference(expiring)]}
-    job["spec"] |= {"suspend": True, "ttlSecondsAfterFinished": KEPT_SECONDS}
+    job["metadata"] |= {"labels": labels}
+    job["spec"] |= {"ttlSecondsAfterFinished": KEPT_SECONDS}
     with suppress(AlreadyExists):
-        return api.create("jobs", job)
+        return create_suspended(api, job, expiring)
     return None
 
 
 def _release(api: Api, objects: RunObjects, draft: Manifest, parent: Manifest) -> None:
     queue, run = objects.job["metadata"]["labels"].get(QUEUE_LABEL), objects.run.id
-    metadata = {"ownerReferences": [_reference(parent)], "annotations": {DRAFT: None}, "labels": {QUEUE_LABEL: queue}}
+    metadata = {"ownerReferences": [reference(parent)], "annotations": {DRAFT: None}, "labels": {QUEUE_LABEL: queue}}
     metadata["uid"] = draft["metadata"]["uid"]  # fails if someone else has replaced the draft
     if api.patch(f"jobs/{run}", {"metadata": metadata, "spec": {"suspend": bool(queue)}}) is None:
         raise Failure(f"submitting {run} took too long, and was undone. Try again.")
@@ -79,15 +79,10 @@ def delete(api: Api, job: Job) -> None:
         time.sleep(0.2)
 
 
-def _reference(owner: Manifest) -> Manifest:
-    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
-    return {"apiVersion": owner["apiVersion"], "kind": owner["kind"], **identity, "blockOwnerDeletion": True}
-
-
 def _create_owned(api: Api, item: Manifest, jobs: list[Manifest]) -> None:
     """It goes with the last of these Jobs."""
     kind = {"NetworkPolicy": "networkpolicies"}.get(item["kind"], f"{item['kind'].lower()}s")
-    owned = item | {"metadata": item["metadata"] | {"ownerReferences": [*map(_reference, jobs)]}}
+    owned = item | {"metadata": item["metadata"] | {"ownerReferences": [*map(reference, jobs)]}}
     for _ in range(100):
         with suppress(AlreadyExists):
             api.create(kind, owned)
@@ -98,17 +93,3 @@ def _create_owned(api: Api, item: Manifest, jobs: list[Manifest]) -> None:
             return
         time.sleep(0.2)
     raise Failure(f"the {item['kind']} {item['metadata']['name']} of an earlier Job is in the way. Try again later.")
-
-
-@contextmanager
-def placeholder(api: Api, platform: PlatformInfo, name: str) -> Iterator[Manifest]:
-    """An empty Job that expires by itself. With a run's id as its name, it keeps that run from being submitted."""
-    spec = transfer.job(platform, name)["spec"] | {"parallelism": 0, "activeDeadlineSeconds": _DRAFT_SECONDS}
-    made = api.create(
-        "jobs", annotated(manifest("batch/v1", "Job", name, platform.namespace, spec=spec), {DRAFT: "true"})
-    )
-    try:
-        yield made
-    finally:
-        with suppress(Failure):
-            api.delete(f"jobs/{name}", uid=made["metadata"]["uid"])

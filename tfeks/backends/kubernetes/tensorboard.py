@@ -10,6 +10,7 @@ from ...config import PlatformInfo
 from ...errors import Failure
 from ...manifests import tensorboard
 from ..base import OnProgress
+from . import unqueued
 from .api import Api
 from .forwarding import Target, forward
 
@@ -30,13 +31,13 @@ def serve(api: Api, platform: PlatformInfo, folders: str, port: int | None, prog
                     path, {"spec": {"activeDeadlineSeconds": round(time.time() - began) + _LEASE_SECONDS}}
                 ):
                     began = time.time()
-                    api.create("jobs", job)  # it has expired while this machine slept
+                    unqueued.start(api, platform, job)  # it has expired while this machine slept
 
     renewing = threading.Thread(target=renew, daemon=True)
     absent = "its pod has ended. Check that its image has tensorboard, or set tensorboard.image."
     target = Target("TensorBoard", path, {"batch.kubernetes.io/job-name": name}, tensorboard.PORT, absent)
     try:
-        api.create("jobs", job)
+        unqueued.start(api, platform, job)
         renewing.start()
         with forward(api, target, port, progress) as address:
             yield address

@@ -18,6 +18,7 @@ from ...errors import Failure
 from ...manifests import transfer
 from ...text import line
 from ..base import OnProgress
+from . import unqueued
 from .api import Api
 from .pending import await_pod
 
@@ -64,6 +65,21 @@ class RemoteVolume:
             wire.send_all(items)
             list(wire.receive_all())
 
+    def upload(self, items: Iterator[Item]) -> list[None]:
+        self.kind(".")  # the pod may have left while the files were compared
+        with self._request("upload") as wire:
+            wire.send_all(items)
+            return list(wire.receive_all())
+
+    def uploaded_files(self, roots: Sequence[str]) -> list[list[Any]]:
+        return self._query("uploaded_files", roots)
+
+    def measure(self, paths: Sequence[str]) -> list[Message]:
+        return self._query("measure", paths)
+
+    def remove_path(self, path: str, live: Sequence[str]) -> list[None]:
+        return self._once("remove_path", path, live)
+
     def runs(self, ids: Sequence[str]) -> list[Message]:
         return self._query("runs", ids)
 
@@ -88,10 +104,10 @@ class RemoteVolume:
     def start_over(self, run: str) -> None:
         self._once("start_over", run)
 
-    def _once(self, method: str, run: str) -> None:
+    def _once(self, method: str, *arguments: object) -> list[None]:
         """Never tried again in a new pod, as the run may be live by then."""
-        with self._request(method, run) as wire:
-            list(wire.receive_all())
+        with self._request(method, *arguments) as wire:
+            return list(wire.receive_all())
 
     def __getattr__(self, method: str) -> Any:
         """The other methods of `Volume` have one result."""
@@ -141,14 +157,16 @@ def _wire_to(process: Any) -> Wire:
 
 
 @contextmanager
-def pod(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool) -> Iterator[str]:
+def pod(
+    platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool, datasets: bool = False
+) -> Iterator[str]:
     """Yields the name of a ready transfer pod, and removes the pod afterwards.
 
     The pod leaves by itself after `transfer.CONNECT_SECONDS`, unless a process in it holds `transfer.LOCK`.
     """
     name = f"tfeks-transfer-{uuid.uuid4().hex[:8]}"
     try:
-        api.create("jobs", transfer.job(platform, name))
+        unqueued.start(api, platform, transfer.job(platform, name, datasets=datasets))
         _ = client.CoreV1Api  # slow to import, so it is imported while the pod starts
         labels, absent = {"batch.kubernetes.io/job-name": name}, "it ended at once. Check that the image has python3."
         ready = await_pod(api, "the pod that reads the volume", f"jobs/{name}", labels, absent, progress, fail_fast)
@@ -160,12 +178,14 @@ def pod(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool)
 
 
 @contextmanager
-def connect(platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool) -> Iterator[Wire]:
+def connect(
+    platform: PlatformInfo, api: Api, progress: OnProgress, fail_fast: bool, *, datasets: bool = False
+) -> Iterator[Wire]:
     """Starts the server in a new transfer pod."""
     command = ["python3", "-I", "-B", "-X", "utf8", "-c", BOOTSTRAP, layout.DATA, transfer.LOCK, str(_IDLE_SECONDS)]
     options = {"command": command, "container": transfer.NAME, "stdin": True, "stdout": True, "binary": True}
     with (
-        pod(platform, api, progress, fail_fast) as name,
+        pod(platform, api, progress, fail_fast, datasets) as name,
         closing(api.connect(stream, "exec", name, _preload_content=False, **options)) as process,
     ):
         yield _wire_to(process)

@@ -20,8 +20,6 @@ from ..base import OnProgress, Progress, Submission
 from ..status import DONE, ActiveRun, RunStatus
 from .lock import claim, is_live, waiting
 
-LOCAL_DATA = Path(".tfeks/data")  # in the project; stands for /data
-
 
 @dataclass
 class LiveRun:
@@ -65,16 +63,19 @@ class LocalBackend:
         for process in processes:
             os.kill(process, signal.SIGTERM)
 
-    def retry(self, ids: Sequence[str], *, from_scratch: bool) -> None:
+    def retry(self, ids: Sequence[str], *, from_scratch: bool, changed_data: bool) -> None:
         """Returns when the runs have ended."""
         from . import training
 
         platform = load_platform(self._cwd, self._stack)
         for spec, runs in stored.rebuilt(self._folder, ids, partial(stored_run, platform=platform.run.platform)):
             config, host = training.as_before(platform, spec, runs[0].id, self._data.absolute(), self._progress)
+            training.check_data(spec, host, [] if from_scratch or changed_data else runs)
             for run in runs:
                 with claim(self._data, run.id):
                     (self._folder.start_over if from_scratch else self._folder.reprieve)(run.id)
+                    if changed_data:
+                        self._folder.accept_data(run.id)
             list(training.train(config, host, self._progress, lambda _: None, *runs))
 
     def user(self) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from ...agent.volume.folder import Folder
 from ...config import Config, RunSpec
 from ...errors import Failure, UsageError
 from ...manifests import Manifest, Run, run_objects
+from .. import data as data_checks
 from ..base import OnProgress, Progress
 from . import bytecode, environment, machine, pods, recipes
 from .job import LocalJob
@@ -91,11 +92,19 @@ def _secrets(config: Config) -> dict[str, str]:
     return {name: value or os.environ.get(name, "") for name, value in given.items()}
 
 
+def check_data(spec: RunSpec, host: pods.LocalHost, runs: Sequence[Run]) -> None:
+    volume, records = Folder(host.data, host.datasets), {run.id: _record(host.data / "runs" / run.id) for run in runs}
+    measured = data_checks.measure(volume, [*spec.data, *data_checks.listed(records)])
+    data_checks.require(spec, measured, local=True)
+    data_checks.refuse_changed(volume, records, measured, local=True)
+
+
 def train(
     config: Config, host: pods.LocalHost, progress: OnProgress, output: Callable[[bytes], object], *some: Run
 ) -> Iterator[tuple[str, str | None]]:
     """One run after another. Yields each id with why it failed: a reason on one line, then the last output."""
     files, runs = run_objects(replace(config.run, takes_share=False), *some)
+    check_data(config.run, host, [each.run for each in runs])
     if absent := _only_in_a_cluster(config.training.template):
         progress(Progress(f"training.podTemplate: a local run has no {', '.join(absent)}.", warning=True))
     trials = {run.id: {"trial": run.trial, "sweep": run.sweep._asdict()} for each in runs if (run := each.run).sweep}

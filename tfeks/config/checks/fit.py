@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from ...catalog.instances import instances
+from ...catalog.instances import DISK, EFA, GPU, instances
 from ...text import count
-from .. import placement
+from .. import needs, placement
 from ..models import RunSpec
 from ..platform import pool_key
 from ..problems import Problem
@@ -13,11 +13,13 @@ from ..values import format_duration, format_millicores, format_size
 from . import Checks
 
 checks = Checks[RunSpec]()
+_OWN = {"cpu", "memory", GPU}
 _FIT = (
     *("cluster.gpuNodes", "cluster.pools", "cluster.systemNodes", "cluster.existing", "queue"),
     *("training.enabled", "training.strategy", "training.pool", "training.sweep", "training.search"),
     *("training.worker.replicas", "training.worker.gpus", "training.worker.resources"),
     "training.parameterServer.resources.requests",
+    "training.podTemplate",
 )
 
 
@@ -37,9 +39,12 @@ def _pods_fit_a_node(run: RunSpec) -> Iterator[Problem]:
     training = run.training
     if not _uses_a_pool(run):
         return
-    gpus, (cpu, memory) = training.worker.gpus, placement.pod_requests(training)
+    gpus, pod = training.worker.gpus, needs.of_pod(training, run.pool)
     with_sidecar = " with its parameter-server sidecar" if training.servers else ""
-    for shape in filter(None, map(instances().get, run.pool.instance_types)):
+    with_sidecar = (
+        " with its other containers" if "initContainers" in training.template.get("spec", {}) else with_sidecar
+    )
+    for shape in filter(None, run.pool.shapes):
         if gpus > shape.gpus:
             family = shape.name.partition(".")[0] + "."
             larger = [other for other in instances().values() if other.gpus >= gpus]
@@ -53,16 +58,26 @@ def _pods_fit_a_node(run: RunSpec) -> Iterator[Problem]:
                 "training.worker.gpus",
                 f"{gpus}, but {shape.name} has {count(shape.gpus, 'GPU')}. {fix} gpus to {shape.gpus}.",
             )
-        for name, asked, free, spell in (
-            ("cpu", cpu, shape.free_millicores, format_millicores),
-            ("memory", memory, shape.free_mib * 2**20, format_size),
-        ):
-            if asked > free:
+        for name, spell in (("cpu", format_millicores), ("memory", format_size)):
+            if (asked := pod[name]) > (free := shape.offers[name]):
                 yield Problem(
                     f"training.worker.resources.requests.{name}",
                     f"a pod{with_sidecar} requests {spell(asked)}, but {shape.name} has about {spell(free)} "
                     "allocatable. Request less, or use a larger instance type.",
                 )
+        # A node that is there may have what a device plugin of the user's own offers.
+        for name in sorted((pod.keys() & shape.offers.keys() if run.pool.min_size else pod.keys()) - _OWN):
+            if pod[name] > (free := shape.offers.get(name, 0)):
+                has = (format_size(free) if name == DISK else free) or "none"
+                fixes = {DISK: "Ask for less, or raise diskGiB.", EFA: "Remove it, and set the pool's `efa`."}
+                cause = f"asks for more {name} than a new {shape.name} has, which is {has}, so no node would start"
+                yield Problem("training.podTemplate", f"{cause}. {fixes.get(name, 'Remove it.')}")
+        if needs.uses_efa(training, run.pool) and shape.efa and gpus <= shape.gpus and not pod[EFA]:
+            yield Problem(
+                "training.worker.gpus",
+                f"{gpus}, but the {shape.gpus} GPUs of {shape.name} have {count(shape.efa, 'EFA device')}, which pods "
+                f"cannot share. Use at least {math.ceil(shape.gpus / shape.efa)}, or a pool without `efa`.",
+            )
 
 
 @checks.reads(*_FIT)
@@ -104,6 +119,10 @@ def _queue(run: RunSpec) -> Iterator[Problem]:
                 f"{training.worker.replicas}, but queue.quota.{name} allows {count(pods, 'such pod')}, so the run "
                 "would hold up the queue for ever. Ask for less, or raise the quota.",
             )
+    for name in needs.unusual(training) if platform.queue and platform.owns_queue else ():
+        if name not in platform.resources:
+            cause = f"asks for {name}, which the queue does not know, so the run would hold it up for ever"
+            yield Problem("training.podTemplate", f"{cause}. Name it in the stack's podTemplate, and run `pulumi up`.")
     if training.priority != "normal" and platform.queue and not platform.owns_queue:
         yield Problem(
             "training.priority", "cannot be set in the queue that queue.name names, which is not the stack's."
@@ -131,7 +150,7 @@ def _budget(run: RunSpec) -> Iterator[Problem]:
         what = "an existing cluster's nodes" if plan.group == "existing" else types
         yield Problem(key, f"{training.budget_usd:g}, but there is no price for {what}. Use timeouts.total instead.")
     elif plan.budget_seconds is not None and plan.budget_seconds < placement.STARTUP_SECONDS:
-        seconds = (1 if training.prunes else plan.rounds) * placement.STARTUP_SECONDS + placement.IDLE_SECONDS
+        seconds = (1 if training.prunes else plan.rounds) * placement.STARTUP_SECONDS + run.pool.idle_seconds
         least = math.ceil((plan.nodes or 0) * (plan.usd_per_node_hour or 0) * seconds / 36) / 100
         yield Problem(
             key,

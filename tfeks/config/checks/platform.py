@@ -47,6 +47,10 @@ def _pool(nodes: GpuNodes, key: str, region: str | None) -> Iterator[Problem]:
         yield Problem(f"{key}.minSize", f"{nodes.min_size}, but a Capacity Block has no node outside its dates. Use 0.")
     if nodes.extra_instance_types and not nodes.spot:
         yield Problem(f"{key}.extraInstanceTypes", "is only for Spot nodes. Set spot to true, or remove it.")
+    for name, shape in zip(nodes.instance_types, nodes.shapes, strict=True) if nodes.efa else ():
+        if not (shape and shape.efa):
+            cause = "has no EFA" if shape else "is not in the catalog, so its EFA devices are unknown"
+            yield Problem(f"{key}.efa", f"true, but {name} {cause}. Use a type such as p4d.24xlarge, or remove it.")
     first = instances().get(nodes.instance_type)
     for name in nodes.extra_instance_types:
         other = instances().get(name)
@@ -79,6 +83,7 @@ def _keys_match_the_kind_of_cluster(config: Config) -> Iterator[Problem]:
             "cluster.name": config.cluster.name,
             "cluster.addonVersions": config.cluster.addon_versions,
             "cluster.parked": config.cluster.parked,
+            "cluster.gpuNodes.efa": config.cluster.gpu_nodes.efa,
             "cluster.pools": list(config.cluster.pools),
             "storage.fileSystemId": storage.file_system_id,
             "storage.datasets": storage.datasets,
