@@ -10,7 +10,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export NO_GCE_CHECK := true
 export PULUMI_SKIP_UPDATE_CHECK := true
 
-.PHONY: run setup lint test cluster-tools test-cluster bench picture docs lock
+.PHONY: run setup lint test cluster-tools test-cluster test-aws bench picture docs lock
 
 # Train the stack's run on this machine.
 run: setup
@@ -40,6 +40,10 @@ test-cluster: cluster-tools
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
 	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
 	$(BIN)/pytest --numprocesses=2 -m 'pytorch or root'
+
+# Spends money in your AWS account, after asking. `make test-aws OPTIONS=--help` lists its options.
+test-aws: .venv/.installed-dev
+	$(BIN)/python -m tests.aws $(OPTIONS)
 
 # `python -m benchmarks NAME` runs one. The second command needs what test-cluster needs.
 bench: .venv/.installed-dev
