@@ -6,7 +6,7 @@ import sys
 GROUPS = {
     "local": ["program", "memory", "throughput", "start_up", "one_command", "requirements", "keras_check"],
     "keras": ["keras_input", "keras_step", "sweep"],
-    "cluster": ["shutdown", "transfer", "small_files", "many_runs", "queue", "many_trials", "keras_link"],
+    "cluster": ["shutdown", "transfer", "small_files", "data", "many_runs", "queue", "many_trials", "keras_link"],
 }
 
 names = [name for argument in sys.argv[1:] for name in GROUPS.get(argument, [argument])]
