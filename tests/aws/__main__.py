@@ -69,7 +69,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _say(text: str) -> None:
-    with suppress(OSError):  # the terminal may have been closed
+    with suppress(OSError, RuntimeError):  # the terminal may have been closed, or a signal have come within a print
         print(text, flush=True)
 
 
@@ -87,29 +87,20 @@ def _agrees(stack: Stack, name: str, region: str) -> bool:
 
 
 def _live(stack: Stack, shell: Shell) -> tuple[list[Outcome], list[str]]:
-    """Only the first signal counts, and none does once the stack is being destroyed."""
+    """A signal ends the step, unless that is `destroy`."""
 
-    def on_signal(handler: Callable[..., object]) -> None:
-        for number in _SIGNALS:
-            signal.signal(number, handler)
-
-    def patience(*_: object) -> None:
+    def on_signal(*_: object) -> None:
+        shell.is_interrupted = is_interruptible
         _say("Wait: the stack is about to be destroyed.")
 
-    def interrupt(*_: object) -> None:
-        on_signal(patience)
-        patience()
-        raise KeyboardInterrupt
-
+    is_interruptible = True
+    for number in _SIGNALS:
+        signal.signal(number, on_signal)
     outcomes: list[Outcome] = []
-    try:
-        on_signal(interrupt)
-        for name, (step, minutes) in stack.steps.items():
-            goes_on = all(each.result == "passed" for each in outcomes)
-            outcomes.append(_take(shell, name, step, minutes) if goes_on else Outcome(name, "skipped"))
-        on_signal(patience)
-    except KeyboardInterrupt:
-        outcomes.append(Outcome("between two steps", "interrupted"))
+    for name, (step, minutes) in stack.steps.items():
+        goes_on = all(each.result == "passed" for each in outcomes)
+        outcomes.append(_take(shell, name, step, minutes) if goes_on else Outcome(name, "skipped"))
+    is_interruptible = shell.is_interrupted = False
     outcomes.append(_take(shell, "destroy", stack.destroy, _DESTROY_MINUTES))
     try:
         return outcomes, list(leftovers.everything(stack.account))
@@ -123,10 +114,10 @@ def _take(shell: Shell, name: str, step: Callable[[], str], minutes: int) -> Out
     _say(f"{time.strftime('%H:%M')} {name}...")
     try:
         result, remark = "passed", step()
-    except KeyboardInterrupt:
-        result, remark = "interrupted", ""
     except Exception as error:  # whatever it is, the stack must go
         result, remark = "failed", str(error) if isinstance(error, StepFailed) else repr(error)
+        if shell.is_interrupted:
+            result, remark = "interrupted", ""
     return Outcome(name, result, time.monotonic() - began, remark)
 
 

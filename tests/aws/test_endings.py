@@ -2,6 +2,8 @@
 
 import io
 import signal
+import subprocess
+import time
 
 import boto3
 import pytest
@@ -20,7 +22,7 @@ esac
 """
 CTRL_C_TWICE = """
 trap 'kill -INT $PPID; sleep 0.2; echo cancelled >>calls; exit 1' INT
-kill -INT $PPID; while :; do sleep 0.1; done"""
+kill -INT $PPID; for _ in $(seq 600); do sleep 0.1; done"""
 
 
 @pytest.fixture
@@ -54,7 +56,14 @@ def test_it_states_its_worst_cost_and_makes_nothing_without_a_yes(run, capsys, a
     assert "costs at most about $8 " in capsys.readouterr().out  # $1.28 an hour for 5.2 hours, and $1
 
 
-def test_ctrl_c_lets_pulumi_cancel_and_then_destroys(run):
+@pytest.mark.parametrize("seconds_to_start", [0, 0.5])
+def test_ctrl_c_lets_pulumi_cancel_and_then_destroys(run, monkeypatch, seconds_to_start):
+    class Process(subprocess.Popen):
+        def __init__(self, command, **options):
+            super().__init__(command, **options)
+            time.sleep(seconds_to_start * ("up" in command))
+
+    monkeypatch.setattr(subprocess, "Popen", Process)
     status, calls, report = run(up=CTRL_C_TWICE, destroy="kill -INT $PPID; sleep 0.2; echo destroyed >>calls")
     assert (status, calls) == (1, ["stack", "up", "cancelled", "cancel", "destroy", "destroyed"])
     assert all(
