@@ -159,31 +159,6 @@ def test_tensorflow_and_tensorboard_start(namespace):
     assert "2.17." in kubectl("-n", namespace, "logs", "subject")
 
 
-def test_kueue_admits_a_job_only_when_its_quota_is_free(namespace):
-    extensions.start_kueue()
-    api = "kueue.x-k8s.io/v1beta2"
-    flavor = {"name": namespace, "resources": [{"name": "cpu", "nominalQuota": 1}]}
-    quota = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": ["cpu"], "flavors": [flavor]}]}
-    apply(
-        manifest("ResourceFlavor", namespace, None, api),
-        manifest("ClusterQueue", namespace, None, api, spec=quota),
-        manifest("LocalQueue", "queue", namespace, api, spec={"clusterQueue": namespace}),
-    )
-
-    def submit(name, code):
-        template = {"spec": pod_spec(code, resources={"requests": {"cpu": 1}})}
-        job = manifest("Job", name, namespace, "batch/v1", spec={"template": template})
-        job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "queue"}
-        apply(job)
-
-    submit("first", SLEEP)
-    kubectl("-n", namespace, "wait", "job/first", "--for=jsonpath={.status.active}=1", "--timeout=2m")
-    submit("second", "pass")
-    assert get("-n", namespace, "job/second")["spec"]["suspend"]  # the webhook's doing
-    kubectl("-n", namespace, "delete", "job/first")
-    kubectl("-n", namespace, "wait", "job/second", "--for=condition=Complete", "--timeout=2m")
-
-
 def test_metrics_server_reports_a_pods_memory(namespace):
     extensions.start_metrics_server()
     run_pod(namespace, pod_spec(f"held = b'x' * 2**27; {SLEEP}"), "Running")

@@ -55,7 +55,7 @@ def test_a_tfjob_with_a_chief_a_server_workers_and_an_evaluator_trains(deploymen
     steps = [run.log(f"worker-{index}").count("stepped") for index in (0, 1)]
     assert (sum(steps), min(steps) > 0, run.record["attempts"]) == (200, True, 1)
     for task in ("chief-0", "ps-0", "worker-1", "evaluator-0"):
-        assert "token [secret] in /srv/app" in run.log(task)
+        assert "token [secret] beside /srv/app/" in run.log(task)
 
     tfeks(deployment, "retry", deployment.id, "--from-scratch")
     again = deployment.job()["spec"]["template"]

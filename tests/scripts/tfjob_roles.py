@@ -10,7 +10,7 @@ import tensorflow as tf
 RESULTS = Path("/results")
 resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
 role, index = resolver.task_type, resolver.task_id
-print("token", os.environ["HUB_TOKEN"], "in", os.getcwd())
+print("token", os.environ["HUB_TOKEN"], "beside", os.path.realpath("train.py"))
 
 if role in ("worker", "ps"):
     tf.distribute.Server(resolver.cluster_spec(), job_name=role, task_index=index, protocol="grpc").join()
