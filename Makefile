@@ -38,7 +38,7 @@ cluster-tools: .venv/.installed-dev
 test-cluster: cluster-tools
 	$(BIN)/python -m tests.environments default
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup tests/engine
-	$(HARNESS) $(BIN)/pytest --numprocesses=3 --dist=loadgroup tests/cluster
+	$(HARNESS) $(BIN)/pytest --numprocesses=4 --dist=loadgroup tests/cluster
 	$(BIN)/pytest --numprocesses=2 -m 'pytorch or root'
 
 # Spends money in your AWS account, after asking. `make test-aws OPTIONS=--help` lists its options.

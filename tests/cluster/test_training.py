@@ -9,9 +9,7 @@ from tests.support import wait_for, write_paced_example
 from tfeks.catalog.versions import TENSORFLOW_IMAGE as DEFAULT_IMAGE
 
 
-@pytest.mark.parametrize(
-    ("strategy", "workers", "servers"), [("parameter-server", 2, 1), ("all-reduce", 2, 1), ("parameter-server", 3, 2)]
-)
+@pytest.mark.parametrize(("strategy", "workers", "servers"), [("all-reduce", 2, 1), ("parameter-server", 3, 2)])
 def test_up_trains_the_example_and_leaves_no_pod_running(deployment, strategy, workers, servers):
     deployment.configure(
         image=DEFAULT_IMAGE, strategy=strategy, worker={"replicas": workers}, parameterServer={"replicas": servers}

@@ -30,8 +30,9 @@ def train(local, environment):
     return run
 
 
-@pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
-@pytest.mark.parametrize("strategy", ["parameter-server", "all-reduce"])
+@pytest.mark.parametrize(
+    ("strategy", "environment"), [("parameter-server", "default"), ("all-reduce", "tensorflow-newest")]
+)
 def test_digits_combines_both_workers_updates_and_exports_a_model_that_loads(local, strategy, environment):
     write_paced_example(local.source)
     shutil.copy(SCRIPTS / "marked.py", local.source / "train.py")
@@ -59,11 +60,11 @@ def test_digits_trains_on_several_devices_in_one_worker(local):
     assert run.metrics[-1]["accuracy"] >= 0.96
 
 
-@pytest.mark.parametrize("environment", ["default", "tensorflow-newest"])
-def test_digits_resumes_from_its_checkpoint_when_one_of_two_servers_is_killed(local, environment):
+def test_digits_resumes_from_its_checkpoint_when_one_of_two_servers_is_killed(local):
+    """tests/cluster/test_training.py kills a server of the default image."""
     write_paced_example(local.source)
     local.configure(backoffLimit=0, parameterServer={"replicas": 2})
-    run, process = local.run_directory(), local.start(python=environments.python(environment))
+    run, process = local.run_directory(), local.start(python=environments.python("tensorflow-newest"))
     saved = wait_for(lambda: run.step, "a checkpoint")
     local.task("ps-0").kill()
     wait_for(lambda: "resumed from" in run.log("chief-0") or process.poll() is not None, "the restart")

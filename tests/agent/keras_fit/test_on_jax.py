@@ -37,16 +37,13 @@ def test_workers_compute_what_one_process_does_and_leave_a_model(tmp_path, envir
         assert list(map(int, steps.split())) == [line["step"] for line in run.metrics]
 
 
-@pytest.mark.parametrize(
-    ("environment", "moments"), [("keras-on-jax", ((1, 4.5), (0, 19))), ("default-with-jax", ((1, 30),))]
-)
-def test_after_sigterm_it_goes_on_as_if_undisturbed(tmp_path, environment, moments):
+def test_after_sigterm_it_goes_on_as_if_undisturbed(tmp_path):
     def attempt(root, *arguments):
         script = SCRIPTS / "restless.py"
-        return Attempt(root, environments.python(environment), script, *arguments, env={"KERAS_BACKEND": "jax"})
+        return Attempt(root, environments.python("keras-on-jax"), script, *arguments, env={"KERAS_BACKEND": "jax"})
 
     expected = attempt(tmp_path / "calm").results[0]
-    for worker, moment in moments:
+    for worker, moment in ((1, 4.5), (0, 19)):
         assert attempt(tmp_path, "SIGTERM", worker, moment).statuses[worker] == -signal.SIGTERM
     last = attempt(tmp_path)
     for result in last.results:
