@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -110,7 +111,7 @@ def test_a_success_on_other_data_is_no_success(local, training):
 
 
 @pytest.mark.slow
-def test_a_run_resumes_on_other_data_only_when_asked(local):
+def test_a_run_resumes_on_other_data_only_when_asked(local, monkeypatch):
     run = start(local, data=["/data/numbers/"])
     (local.directory / "fail").touch()
     assert local.run().returncode == 1
@@ -118,6 +119,9 @@ def test_a_run_resumes_on_other_data_only_when_asked(local):
     (local.data / "numbers/rows").write_text("2")  # not by an upload
     for done in (local.run(), local.tfeks("retry", "--local", "digits")):
         assert (done.returncode, "--changed-data" in done.stderr, run.text("model")) == (1, True, "1")
+    monkeypatch.setattr("tfeks.backends.data.refuse_changed", lambda *_, **__: None)  # as under Pulumi
+    assert local.in_process("run", "--python", sys.executable).returncode == 1
+    assert ("--changed-data" in run.record["reason"], run.text("model")) == (True, "1")
     done = local.tfeks("retry", "--local", "digits", "--changed-data")
     assert (done.returncode, run.text("model"), "It began on other data" in done.stdout) == (0, "12", True)
 
