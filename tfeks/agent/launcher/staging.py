@@ -66,7 +66,7 @@ def stage(spec: Launch, listings: data.Listings, advance: Callable[[], None]) ->
 
     def room() -> int:
         disk = shutil.disk_usage(root)
-        return int(disk.free - disk.total * _KEPT_FREE)
+        return int(disk.free - (disk.used + disk.free) * _KEPT_FREE)  # `total` has blocks that nobody can use
 
     if size + _FILE_BYTES * len(files) > (most := min(room(), spec.disk_limit or 2**63)):
         raise Fatal(too_large(size, most, usd))
