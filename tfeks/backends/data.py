@@ -19,7 +19,7 @@ from .base import Volume
 
 
 def listed(records: Mapping[str, RunRecord]) -> list[str]:
-    return [path for each in records.values() for path, then in (each.data or {}).items() if then.get("listed")]
+    return [path for each in records.values() for path in in_pods.listed(each.data)]
 
 
 def measure(volume: Volume, paths: Sequence[str]) -> Summaries:

@@ -45,7 +45,7 @@ def _refusal(spec: Launch, changed: list[str], *, done: bool) -> str:
     return versions.refusal(spec.id, changed, done=done, local=bool(spec.local_ports))
 
 
-def _listed(recorded: versions.Summaries | None) -> list[str]:
+def listed(recorded: versions.Summaries | None) -> list[str]:
     return [path for path, then in (recorded or {}).items() if then.get("listed")]
 
 
@@ -55,7 +55,7 @@ def outdated(spec: Launch, recorder: Recorder) -> str:
     if not run.data or run.status != "succeeded" or run.submission == spec.submission:
         return ""
     landing.settle(spec.data_dir)
-    measured = _measure(spec, _listed(run.data), lambda: None)[1]
+    measured = _measure(spec, listed(run.data), lambda: None)[1]
     changed = versions.changed(run.data, versions.catalog(spec.data_dir), measured)
     return _refusal(spec, changed, done=True) if changed else ""
 
@@ -65,7 +65,7 @@ def pin(spec: Launch, recorder: Recorder, archive: bytes, advance: Callable[[], 
     while True:
         landing.settle(spec.data_dir)
         uploads, recorded = versions.catalog(spec.data_dir), recorder.read().data
-        listings, measured = _measure(spec, dict.fromkeys([*spec.data, *_listed(recorded)]), advance)
+        listings, measured = _measure(spec, dict.fromkeys([*spec.data, *listed(recorded)]), advance)
         for path in (path for path in spec.data if not listings[path]):
             raise Fatal(missing(path))
         now = {path: measured[path] | {"listed": True} for path in spec.data}

@@ -16,7 +16,7 @@ from ..outcomes import Fatal
 from ..output import say
 from ..storage import at_once
 from ..volume import traffic
-from ..volume.versions import Entry
+from ..volume.versions import Entry, is_within
 from . import data
 
 _PIECE, _BLOCK = 64 * 2**20, 2**20  # a large file is read in several places at once
@@ -58,7 +58,7 @@ def stage(spec: Launch, listings: data.Listings, advance: Callable[[], None]) ->
         shutil.rmtree(leftover) if leftover.is_dir() and not leftover.is_symlink() else leftover.unlink()
     files = [entry for entries in listings.values() for entry in entries if stat.S_ISREG(entry.mode)]
     size, began = sum(each.size for each in files), time.monotonic()
-    on_volume = [entries for path, entries in listings.items() if path.startswith(f"{layout.DATA}/")]
+    on_volume = [entries for path, entries in listings.items() if is_within(path, layout.DATA)]
     metered = sum(traffic.metered_file(entry.size) for entries in on_volume for entry in entries)
     usd = traffic.usd(metered / traffic.GB) if spec.usd_per_hour is not None else 0
     if spec.budget_usd and usd * spec.workers >= spec.budget_usd:
